@@ -1,0 +1,32 @@
+"""sbx runs a command inside one task's capability envelope, and the kernel enforces it.
+
+The names in `__all__` are the public API. Every module beneath this one is private.
+"""
+
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+__all__ = ["Policy", "Result", "SbxError", "load_policy", "run"]
+
+if TYPE_CHECKING:
+    from sandbox.api import Result, run
+    from sandbox.host.errors import SbxError
+    from sandbox.policy.load import load_policy
+    from sandbox.policy.model import Policy
+
+_MODULES = {
+    "Policy": "policy.model",
+    "Result": "api",
+    "SbxError": "host.errors",
+    "load_policy": "policy.load",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imported on first use, so that the command line pays only for what it needs."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sandbox' has no attribute '{name}'")
+    import importlib
+
+    return getattr(importlib.import_module(f"sandbox.{_MODULES[name]}"), name)

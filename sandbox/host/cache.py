@@ -1,0 +1,61 @@
+"""Results that are a pure function of their key, kept so that a warm start imports little.
+
+An entry carries a digest of its key and its value. A stale or damaged one is therefore a miss.
+"""
+
+import contextlib
+import hashlib
+import marshal
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sandbox import __version__
+from sandbox.host.errors import SbxError
+from sandbox.host.files import write_atomically
+from sandbox.host.state import PACKAGE, state_directory, state_root
+
+_MOST_ENTRIES = 512
+# The ctime tells two installations of one version apart.
+_BUILD = (__version__, sys.version, PACKAGE, os.stat(f"{PACKAGE}/__init__.py").st_ctime_ns)
+
+T = TypeVar("T")
+
+
+def cached(key: tuple[object, ...], compute: Callable[[], T]) -> T:
+    """`compute()`, which must give plain data other than None, or its stored result."""
+    value: T | None = recall(key)
+    if value is None:
+        value = compute()
+        store(key, value)
+    return value
+
+
+def recall(key: tuple[object, ...]) -> Any:
+    name = _name(key)
+    try:
+        with open(f"{state_root()}/cache/{name}", "rb") as file:
+            seal, payload = file.read(32), file.read()
+    except OSError:
+        return None
+    return marshal.loads(payload) if seal == _seal(name, payload) else None
+
+
+def store(key: tuple[object, ...], value: Any) -> None:
+    name, payload = _name(key), marshal.dumps(value)
+    with contextlib.suppress(OSError, SbxError):  # without a cache sbx is only slower
+        directory = state_directory("cache")
+        write_atomically(f"{directory}/{name}", _seal(name, payload) + payload)
+        entries = list(os.scandir(directory))
+        if len(entries) > _MOST_ENTRIES:
+            for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: _MOST_ENTRIES // 2]:
+                os.unlink(entry.path)
+
+
+def _name(key: tuple[object, ...]) -> str:
+    return hashlib.sha256(ascii((_BUILD, key)).encode()).hexdigest()
+
+
+def _seal(name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + payload).digest()

@@ -1,0 +1,255 @@
+"""File access for places that a sandboxed command could have prepared: no link is ever followed."""
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from typing import BinaryIO
+
+# O_PATH needs no read permission, so it passes through directories that may only be searched.
+_SEARCH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_FICLONE = 0x40049409
+_CHUNK = 1 << 20
+
+ABSENT = (FileNotFoundError, NotADirectoryError)
+
+Signature = tuple[int, int, int, int, int]
+
+
+def signature(status: os.stat_result) -> Signature:
+    """Differs after any change to a file: no program can set a ctime."""
+    return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def names_of(path: str) -> list[str]:
+    return [name for name in path.split("/") if name]
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The directories above an absolute path, nearest first."""
+    while path != "/":
+        path = os.path.dirname(path)
+        yield path
+
+
+def relative_to(path: str, directory: str) -> str:
+    """`path` as a person would name it from `directory`; paths elsewhere stay absolute."""
+    return path[len(directory) + 1 :] or "." if is_within(path, directory) else path
+
+
+@contextlib.contextmanager
+def closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def open_child(name: str, parent: int) -> int:
+    """A descriptor that can list the directory `name` in `parent`."""
+    return os.open(name, _LIST, dir_fd=parent)
+
+
+def search_child(name: str, parent: int) -> int:
+    """A descriptor that can only look names up in the directory `name` in `parent`."""
+    return os.open(name, _SEARCH, dir_fd=parent)
+
+
+def open_directory(path: str, *, create: bool = False) -> int:
+    """Like `search_child` for an absolute path. A link anywhere in it is an error."""
+    descriptor = os.open("/", _SEARCH)
+    for name in names_of(path):
+        with closing(descriptor) as parent:
+            try:
+                if create:
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=parent)
+                descriptor = search_child(name, parent)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, path) from None
+    return descriptor
+
+
+@contextlib.contextmanager
+def parent_of(path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    directory, name = os.path.split(path)
+    with closing(open_directory(directory, create=create)) as descriptor:
+        yield descriptor, name
+
+
+def status_in(name: str, parent: int) -> os.stat_result | None:
+    try:
+        return os.stat(name, dir_fd=parent, follow_symlinks=False)
+    except ABSENT:
+        return None
+
+
+def status_of(path: str) -> os.stat_result | None:
+    """The status of `path` itself, or None if it is absent or a link lies on the way."""
+    try:
+        with parent_of(path) as (parent, name):
+            return status_in(name or ".", parent)
+    except ABSENT:
+        return None
+
+
+def open_regular_in(name: str, parent: int) -> int:
+    # O_NONBLOCK, because opening a planted FIFO would otherwise hang.
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "not a regular file", name)
+    return descriptor
+
+
+def open_regular(path: str) -> BinaryIO:
+    with parent_of(path) as (parent, name):
+        return open(open_regular_in(name, parent), "rb")
+
+
+def read_link(path: str) -> str:
+    with parent_of(path) as (parent, name):
+        return os.readlink(name, dir_fd=parent)
+
+
+def read_small(path: str, most: int = _CHUNK) -> bytes | None:
+    """The first `most` bytes of a regular file, or None if there is none to read."""
+    try:
+        with open_regular(path) as file:
+            return file.read(most)
+    except OSError:
+        return None
+
+
+def copy_in(name: str, parent: int, new_name: str, new_parent: int) -> os.stat_result:
+    """Copy a file or link with its times and plain permissions. Returns the original's status."""
+    status = os.stat(name, dir_fd=parent, follow_symlinks=False)
+    if stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(name, dir_fd=parent), new_name, dir_fd=new_parent)
+        return status
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with (
+        closing(open_regular_in(name, parent)) as source,
+        closing(os.open(new_name, flags, 0o600, dir_fd=new_parent)) as target,
+    ):
+        return copy_content(source, target)
+
+
+def copy_content(source: int, target: int) -> os.stat_result:
+    status = os.fstat(source)
+    if not (status.st_size > 4096 and _reflink(source, target)):
+        while chunk := os.read(source, min(status.st_size + 4096, _CHUNK)):
+            write_all(target, chunk)
+    os.fchmod(target, status.st_mode & 0o777)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return status
+
+
+def _reflink(source: int, target: int) -> bool:
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    try:
+        fcntl.ioctl(target, _FICLONE, source)
+    except OSError:
+        return False
+    return True
+
+
+def copy_file(path: str, new_path: str) -> os.stat_result:
+    with parent_of(path) as (parent, name), parent_of(new_path, create=True) as (new_parent, new_name):
+        return copy_in(name, parent, new_name, new_parent)
+
+
+def same_content(path: str, other: str) -> bool:
+    """Whether two files hold the same bytes, or two links the same target."""
+    one, two = status_of(path), status_of(other)
+    if not one or not two or one.st_size != two.st_size:
+        return False
+    if stat.S_ISLNK(one.st_mode) and stat.S_ISLNK(two.st_mode):
+        return read_link(path) == read_link(other)
+    try:
+        with open_regular(path) as first, open_regular(other) as second:
+            while chunk := first.read(_CHUNK):
+                if chunk != second.read(_CHUNK):
+                    return False
+    except OSError:
+        return False
+    return True
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
+    """Replace a file of sbx's own, so that no reader sees half of it."""
+    draft = f"{path}.{os.urandom(6).hex()}.tmp"
+    try:
+        with closing(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)) as descriptor:
+            write_all(descriptor, data)
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def remove_tree(path: str) -> None:
+    """Remove a directory of any depth, whatever modes a command left in it."""
+    # Subdirectories are moved up to the top, so that neither depth nor path length can stop this.
+    try:
+        top = os.open(path, _LIST)
+    except FileNotFoundError:
+        return
+    with closing(top):
+        pending = _empty(top, top, depth=0)
+        while pending:
+            pending += _remove_directory(pending.pop(), top, top, depth=1)
+    os.rmdir(path)
+
+
+def _remove_directory(name: str, parent: int, top: int, depth: int) -> list[str]:
+    make_accessible(name, parent, os.stat(name, dir_fd=parent, follow_symlinks=False))
+    if depth > 40:
+        moved = os.urandom(8).hex()
+        os.rename(name, moved, src_dir_fd=parent, dst_dir_fd=top)
+        return [moved]
+    with closing(open_child(name, parent)) as directory:
+        moved_up = _empty(directory, top, depth)
+    os.rmdir(name, dir_fd=parent)
+    return moved_up
+
+
+def _empty(directory: int, top: int, depth: int) -> list[str]:
+    moved_up = []
+    for entry in list(os.scandir(directory)):
+        if entry.is_dir(follow_symlinks=False):
+            moved_up += _remove_directory(entry.name, directory, top, depth + 1)
+        else:
+            os.unlink(entry.name, dir_fd=directory)
+    return moved_up
+
+
+def set_mode(name: str, parent: int, mode: int) -> None:
+    try:
+        os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
+    except (NotImplementedError, ValueError):  # how Python reports a link
+        raise OSError(errno.ELOOP, "it is a link", name) from None
+
+
+def make_accessible(name: str, parent: int, status: os.stat_result) -> None:
+    """A command can take away its owner's access, which must not hide what it wrote."""
+    needed = 0o700 if stat.S_ISDIR(status.st_mode) else 0o400
+    if status.st_mode & needed != needed:
+        set_mode(name, parent, status.st_mode & 0o777 | needed)

@@ -1,0 +1,80 @@
+"""Where sbx keeps what is its own: the state directory and its installation."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+
+from sandbox.host.errors import SbxError, describe
+from sandbox.host.files import closing
+
+PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+# A wheel carries profiles/ inside the package; a checkout has it beside.
+PROFILES = (
+    f"{PACKAGE}/profiles" if os.path.isdir(f"{PACKAGE}/profiles") else f"{os.path.dirname(PACKAGE)}/profiles"
+)
+
+
+def home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
+def state_root() -> str:
+    """The state directory's real path. It need not exist yet."""
+    base = os.environ.get("XDG_STATE_HOME", "")
+    default = f"{base}/sbx" if os.path.isabs(base) else f"{home()}/.local/state/sbx"
+    return os.path.realpath(os.environ.get("SBX_STATE_DIR") or default)
+
+
+def state_directory(*names: str) -> str:
+    """A directory beneath the state directory, created if it is missing."""
+    root = state_root()
+    path = os.path.join(root, *names)
+    if not os.path.isdir(path):
+        with writing_state():
+            os.makedirs(root, 0o700, exist_ok=True)
+            os.makedirs(path, 0o700, exist_ok=True)
+    return path
+
+
+def workspace_directory(workspace: str, *names: str) -> str:
+    """Where one workspace's records live."""
+    return state_directory("workspaces", hashlib.sha256(os.fsencode(workspace)).hexdigest()[:24], *names)
+
+
+def run_records(workspace: str, run_id: str) -> str:
+    """Where one run's receipt, evidence and kept files live."""
+    return workspace_directory(workspace, "runs", run_id)
+
+
+@contextlib.contextmanager
+def writing_state() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SbxError(
+            f"cannot write to the state directory {state_root()} ({describe(error)})",
+            "Make room there, or set SBX_STATE_DIR to a directory that you can write.",
+        ) from None
+
+
+@contextlib.contextmanager
+def locked(directory: str, *, shared: bool = False) -> Iterator[None]:
+    """Hold a lock on a directory of sbx's own. The kernel releases it if sbx dies."""
+    with closing(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+
+
+def installation() -> set[str]:
+    """The paths whose content decides what the next `sbx` does."""
+    paths = {PACKAGE, PROFILES, sys.executable, os.path.dirname(os.__file__)}
+    if sys.prefix != sys.base_prefix:
+        paths.add(sys.prefix)
+    if os.path.basename(os.path.dirname(PACKAGE)) in ("site-packages", "dist-packages"):
+        paths.add(os.path.dirname(PACKAGE))
+    if sys.argv and os.path.basename(sys.argv[0]) in ("sbx", "sbx-sandbox"):
+        paths.add(sys.argv[0])
+    return {os.path.realpath(path) for path in paths}

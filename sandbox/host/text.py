@@ -1,0 +1,48 @@
+"""Text on its way to a terminal. File names and arguments are other people's, so they stay inert."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
+
+from sandbox.host.errors import SbxError
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters and undecodable bytes spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shell_line(argv: Sequence[str]) -> str:
+    import shlex
+
+    return printable(shlex.join(argv))
+
+
+def some_of(items: Iterable[str], most: int = 10) -> str:
+    """The first few of `items`, and a count of the rest."""
+    listed = [printable(item) for item in items]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word, list(choices), n=1, cutoff=0.5)), None)
+
+
+def say(message: str) -> None:
+    """One line of sbx's own, on stderr."""
+    _write(f"sbx: {printable(message)}\n")
+
+
+def report(error: SbxError) -> None:
+    say(error.cause)
+    _write("".join(f"     {printable(line)}\n" for line in error.fix.split("\n")))
+
+
+def _write(text: str) -> None:
+    with contextlib.suppress(OSError):  # a closed stderr must not change the exit status
+        os.write(2, text.encode())
