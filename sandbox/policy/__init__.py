@@ -1,0 +1,1 @@
+"""Parse and validate sbx.yaml, and decide the access to a path."""

@@ -1,0 +1,254 @@
+"""The one place that decides the access to a path.
+
+Rules are matched one name at a time, so that the same code answers for a single path (`decide`)
+and steers a walk over a tree (`Cursor`).
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sandbox.host.files import names_of
+from sandbox.policy.patterns import ANY_DEPTH, has_wildcard, name_matches
+
+NONE, READ, SCRATCH, WRITE = "none", "read", "scratch", "write"
+
+# Installed packages. They hold no secret of the project's, and are too large to search for one.
+DEPENDENCY_DIRECTORIES = frozenset({"node_modules", "site-packages"})
+_HARMLESS_ENV = (".example", ".sample", ".template")
+
+# What a rule does. Grants:
+GRANT_READ, GRANT_WRITE, GRANT_SCRATCH = "read", "write", "scratch"
+ADD_READ, ADD_SCRATCH = "add-read", "add-scratch"  # sbx's own additions
+# Restrictions:
+HIDE, KEEP_READ_ONLY, NO_SCRATCH = "hide", "read-only", "no-scratch"
+GUARD = "guard"  # only a write entry that spells this name passes
+FENCE = "fence"  # additions for a directory above do not reach into this one
+
+_GRANTS = frozenset({GRANT_READ, GRANT_WRITE, GRANT_SCRATCH, ADD_READ, ADD_SCRATCH})
+_WRITES = frozenset({GRANT_WRITE, GRANT_SCRATCH, ADD_SCRATCH})
+_ADDITIONS = frozenset({ADD_READ, ADD_SCRATCH})
+_NOTHING: frozenset[str] = frozenset()
+_HIDDEN = "hidden-name"
+
+
+class Rule(NamedTuple):
+    effect: str
+    base: str  # an absolute path, taken literally
+    segments: tuple[str, ...]  # the pattern beneath it
+    source: str  # the policy's key, or what made sbx add the rule
+    text: str  # as it is shown
+    line: int = 0
+    is_directory: bool = False
+    without_credentials: bool = False
+
+
+class Decision(NamedTuple):
+    access: str
+    rule: Rule | None  # None: nothing grants the path
+
+
+_HIDDEN_NAME = Rule(HIDE, "/", (), "guarded name", "hidden unless an entry spells its name")
+_GIT_READ_ONLY = Rule(KEEP_READ_ONLY, "/", (), "guarded name", ".git is never writable")
+
+
+def is_hidden_name(name: str) -> bool:
+    name = name.lower()  # some volumes ignore case
+    return name in (".env", ".git") or (name.startswith(".env.") and not name.endswith(_HARMLESS_ENV))
+
+
+class _State:
+    """A point in the patterns of one effect. Shared prefixes are matched once."""
+
+    __slots__ = ("any_depth", "effect", "literal", "loops", "rule", "wild")
+
+    def __init__(self, effect: str, *, loops: bool = False) -> None:
+        self.effect = effect
+        self.loops = loops
+        self.literal: dict[str, _State] = {}
+        self.wild: dict[str, _State] = {}
+        self.any_depth: _State | None = None
+        self.rule: Rule | None = None
+
+    def add(self, rule: Rule) -> None:
+        state = self
+        for name in names_of(rule.base):
+            state = state._edge(state.literal, name)
+        for segment in rule.segments:
+            if segment == ANY_DEPTH:
+                state.any_depth = state.any_depth or _State(self.effect, loops=True)
+                state = state.any_depth
+            else:
+                state = state._edge(state.wild if has_wildcard(segment) else state.literal, segment)
+        if state.rule is None or rule.is_directory > state.rule.is_directory:
+            state.rule = rule
+
+    def _edge(self, edges: dict[str, "_State"], label: str) -> "_State":
+        if label not in edges:
+            edges[label] = _State(self.effect)
+        return edges[label]
+
+    def after(self, name: str, *, wildcards: bool) -> Iterator["_State"]:
+        if name in self.literal:
+            yield self.literal[name]
+        if wildcards:
+            yield from (state for segment, state in self.wild.items() if name_matches(name, segment))
+            if self.loops:
+                yield self
+
+
+class Cursor:
+    """The rules as they stand at one path: those that matched, and those that still could."""
+
+    __slots__ = ("_matched", "_pending", "access", "in_dependency", "rule")
+
+    def __init__(self, states: Iterable[_State], matched: dict[str, Rule], in_dependency: bool) -> None:
+        self._matched = matched
+        self._pending: list[_State] = []
+        self.in_dependency = in_dependency
+        for state in states:
+            if state.rule:
+                matched[state.effect] = state.rule
+            for candidate in (state, state.any_depth):
+                if candidate and (candidate.literal or candidate.wild) and candidate not in self._pending:
+                    self._pending.append(candidate)
+        self.access, self.rule = _judge(matched)
+
+    def step(self, name: str) -> "Cursor":
+        """The cursor for the child `name`."""
+        matched = dict(self._matched)
+        in_dependency = self.in_dependency or name in DEPENDENCY_DIRECTORIES
+        unspelled = _NOTHING  # the effects that reach this child only by spelling its name
+        inherited = _NOTHING  # of those, the ones that still pass from a directory above
+        if is_hidden_name(name) and not self.in_dependency:
+            unspelled = _GRANTS
+            inherited = _ADDITIONS | {GRANT_SCRATCH}
+            matched[_HIDDEN] = _HIDDEN_NAME
+            if name.lower() == ".git":
+                matched[KEEP_READ_ONLY] = _GIT_READ_ONLY
+        for state in self._pending:
+            if state.effect in (GUARD, FENCE) and name in state.literal and state.literal[name].rule:
+                stopped = _WRITES if state.effect == GUARD else _ADDITIONS
+                unspelled, inherited = unspelled | stopped, inherited - stopped
+                in_dependency = in_dependency and state.effect != FENCE
+        for effect in unspelled - inherited:
+            matched.pop(effect, None)
+        states = [
+            following
+            for state in self._pending
+            for following in state.after(name, wildcards=state.effect not in unspelled)
+        ]
+        return Cursor(states, matched, in_dependency)
+
+    @property
+    def granted_by_policy(self) -> bool:
+        """Whether the task's own scopes, and not only an addition, make this path readable."""
+        return self.access != NONE and GRANT_READ in self._matched
+
+    @property
+    def shows_host(self) -> bool:
+        """Whether what the host has here is visible. Scratch alone starts empty."""
+        if self.access == SCRATCH and self.in_dependency and GRANT_SCRATCH not in self._matched:
+            return False  # a tool's cache, which may be huge
+        return self.access != NONE and (GRANT_READ in self._matched or ADD_READ in self._matched)
+
+    @property
+    def write_blocker(self) -> Rule | None:
+        """The restriction that keeps this path from being written, if there is one."""
+        return self._matched.get(HIDE) or self._matched.get(KEEP_READ_ONLY) or self._matched.get(GUARD)
+
+    def _gains(self) -> list[_State]:
+        """The pending grants that would give something beneath this path more than it has."""
+        if HIDE in self._matched or self.access == WRITE:
+            return []
+        useful = _NOTHING if KEEP_READ_ONLY in self._matched else _WRITES
+        if not self.shows_host:
+            useful |= {GRANT_READ, ADD_READ}
+        return [state for state in self._pending if state.effect in useful]
+
+    @property
+    def may_gain(self) -> bool:
+        return bool(self._gains())
+
+    @property
+    def may_gain_writes(self) -> bool:
+        return any(state.effect in _WRITES for state in self._gains())
+
+    @property
+    def leads_to_write_scope(self) -> bool:
+        return any(state.effect == GRANT_WRITE for state in self._gains())
+
+    def gaining_names(self) -> set[str]:
+        """The children that pending grants name literally."""
+        return {name for state in self._gains() for name in state.literal}
+
+    @property
+    def wildcard_may_gain(self) -> bool:
+        return any(state.wild or state.loops for state in self._gains())
+
+    @property
+    def wildcard_may_write(self) -> bool:
+        return any((state.wild or state.loops) and state.effect in _WRITES for state in self._gains())
+
+    def _losses(self) -> list[_State]:
+        """The pending restrictions that would give something beneath this path less than it has."""
+        effects = {HIDE}
+        if self.access in (WRITE, SCRATCH):
+            effects |= {KEEP_READ_ONLY, GUARD}
+        if self.access == SCRATCH:
+            effects.add(NO_SCRATCH)
+        if not self.granted_by_policy:
+            effects.add(FENCE)
+        return [state for state in self._pending if state.effect in effects]
+
+    @property
+    def may_lose(self) -> bool:
+        return bool(self._losses())
+
+    def losing_names(self) -> set[str]:
+        return {name for state in self._losses() for name in state.literal}
+
+    @property
+    def wildcard_may_lose(self) -> bool:
+        return any(state.wild or state.loops for state in self._losses())
+
+    @property
+    def holds_guarded_name(self) -> bool:
+        return any(state.effect == GUARD for state in self._pending)
+
+
+def _judge(matched: dict[str, Rule]) -> Decision:
+    if HIDE in matched:
+        return Decision(NONE, matched[HIDE])
+    scratch = matched.get(GRANT_SCRATCH) or matched.get(ADD_SCRATCH)
+    if KEEP_READ_ONLY not in matched:
+        if GRANT_WRITE in matched:
+            return Decision(WRITE, matched[GRANT_WRITE])
+        if scratch and NO_SCRATCH not in matched:
+            return Decision(SCRATCH, scratch)
+    if read := matched.get(GRANT_READ) or matched.get(ADD_READ):
+        return Decision(READ, read)
+    return Decision(NONE, matched.get(_HIDDEN))
+
+
+class Rules:
+    """Every rule of one run. Their order never matters."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = tuple(dict.fromkeys(rules))
+        starts = {effect: _State(effect) for effect in (GRANT_READ, *(rule.effect for rule in self.rules))}
+        for rule in self.rules:
+            starts[rule.effect].add(rule)
+            if rule.effect == GRANT_WRITE:  # write implies read, also where writing is excluded
+                starts[GRANT_READ].add(rule)
+        self.root = Cursor(starts.values(), {}, in_dependency=False)
+
+    def cursor(self, path: str) -> Cursor:
+        cursor = self.root
+        for name in names_of(path):
+            cursor = cursor.step(name)
+        return cursor
+
+    def decide(self, path: str) -> Decision:
+        """The access to an absolute path that has no link and no `..` in it."""
+        cursor = self.cursor(path)
+        return Decision(cursor.access, cursor.rule)

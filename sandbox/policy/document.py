@@ -1,0 +1,133 @@
+"""YAML as a tree of nodes that know their line. Nothing in it is ever constructed or run."""
+
+import codecs
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, NoReturn
+
+import yaml
+
+from sandbox.host.errors import SbxError
+from sandbox.host.text import nearest
+
+MOST_NODES = 100_000
+DEEPEST = 32
+_CORE_TAG = "tag:yaml.org,2002:"
+_QUOTE_HINT = 'Check the indentation, and quote entries that start with * or !, as in "**/*.ts".'
+
+
+class Node(NamedTuple):
+    path: str
+    raw: yaml.Node
+
+    @property
+    def line(self) -> int:
+        return int(self.raw.start_mark.line) + 1
+
+    @property
+    def is_null(self) -> bool:
+        return bool(self.raw.tag == f"{_CORE_TAG}null")
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.raw, yaml.SequenceNode)
+
+    def fail(self, cause: str, fix: str) -> NoReturn:
+        raise SbxError(f"{self.path}:{self.line}: {cause}", fix)
+
+    def text(self, what: str) -> str:
+        """A scalar as it was typed, so `true` and `1.10` stay the words they are."""
+        if not isinstance(self.raw, yaml.ScalarNode) or self.is_null:
+            self.fail(f"{what} must be text", "Give it one value, in quotes if it holds `: `, `[` or `{`.")
+        value: str = self.raw.value
+        if "\0" in value or any("\ud800" <= char <= "\udfff" for char in value):
+            self.fail(f"{what} holds a NUL or half a surrogate pair", "Write the character itself.")
+        return value
+
+    def items(self) -> list["Node"]:
+        """A list's items. One value stands for a list of one, and no value for an empty one."""
+        if self.is_list:
+            return [Node(self.path, item) for item in self.raw.value]
+        return [] if self.is_null else [self]
+
+    def mapping(self, what: str, known: Collection[str] | None = None) -> dict[str, "Node"]:
+        if self.is_null:
+            return {}
+        if not isinstance(self.raw, yaml.MappingNode):
+            self.fail(f"{what} must be `key: value` pairs", "Check the indentation and the colons.")
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key, value in self._pairs():
+            if key.raw.tag == f"{_CORE_TAG}merge":
+                for source in value.items():
+                    merged = source.mapping(what, known) | merged
+                continue
+            name = key.text("a key")
+            if name in own:
+                key.fail(f"'{name}' is repeated in {what}", "Keep one; a missing `- ` also joins two tasks.")
+            if known is not None and name not in known:
+                guess = nearest(name, known)
+                hint = f"Did you mean '{guess}'?" if guess else "Check its spelling and indentation."
+                key.fail(f"unknown key '{name}' in {what}", f"{hint} Valid keys: {', '.join(known)}.")
+            own[name] = value
+        return merged | own
+
+    def _pairs(self) -> Iterator[tuple["Node", "Node"]]:
+        return ((Node(self.path, key), Node(self.path, value)) for key, value in self.raw.value)
+
+
+def read_document(path: str, content: bytes) -> Node:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        cause = "the file is UTF-16" if wide else "the file is not UTF-8"
+        raise SbxError(f"{path}:{line}: {cause}", "Save it as UTF-8.") from None
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        _check_size(path, yaml.parse(text, loader))
+        raw = yaml.compose(text, loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
+        problem = " ".join(filter(None, (error.context, error.problem)))
+        fix = "Indent with spaces, not tabs." if tabbed else _QUOTE_HINT
+        raise SbxError(f"{path}:{line}: invalid YAML: {problem}", fix) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise SbxError(f"{path}:{line}: {error.reason}", "Remove it, and save the file as UTF-8.") from None
+    if raw is None:
+        raise SbxError(f"{path}:1: the file is empty", "Fill it in, or delete it and run `sbx init`.")
+    return Node(path, raw)
+
+
+def _check_size(path: str, events: Iterator[yaml.Event]) -> None:
+    """Refuse what would nest or expand without bound, before any of it is built."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    for event in events:
+        where = f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}"
+        tag = getattr(event, "tag", None)
+        if tag and (not tag.startswith(_CORE_TAG) or "python" in tag):
+            raise SbxError(f"{where}: YAML reads `{tag}` as a tag", f'For an exclusion, write "{tag}".')
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 64
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_collections.pop()
+            sizes[anchor] = total - before
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in sizes or any(event.anchor == anchor for anchor, _ in open_collections):
+                raise SbxError(f"{where}: the alias *{event.anchor} has no anchor before it", _QUOTE_HINT)
+            total += sizes[event.anchor]
+        if total > MOST_NODES:
+            raise SbxError(
+                f"{where}: the file, with its aliases, expands to more than {MOST_NODES:,} values",
+                "Use fewer aliases, and patterns in place of long lists.",
+            )
+        if len(open_collections) > DEEPEST:
+            raise SbxError(f"{where}: values nest more than {DEEPEST} deep", "Check the brackets.")

@@ -1,0 +1,85 @@
+"""A policy after validation. Everything here is immutable, and cheap to import."""
+
+from typing import NamedTuple
+
+from sandbox.host.errors import SbxError
+from sandbox.host.text import nearest, some_of
+
+
+class Entry(NamedTuple):
+    """One path entry of a scope, as written. A resource's name is already replaced by its paths."""
+
+    text: str
+    line: int
+
+
+class Command(NamedTuple):
+    """One entry of `command_scope`. Each word is the literal pieces between its wildcards."""
+
+    text: str
+    line: int
+    words: tuple[tuple[str, ...], ...]
+
+
+class Limits(NamedTuple):
+    timeout: float | None = None  # seconds
+    memory: int | None = None  # bytes
+    processes: int | None = None
+
+
+class Envelope(NamedTuple):
+    """What one task may do. The fields are named after the policy's keys."""
+
+    task_class: str
+    line: int
+    agent_role: str | None = None
+    read_scope: tuple[Entry, ...] = ()
+    write_scope: tuple[Entry, ...] = ()
+    command_scope: tuple[Command, ...] = ()
+    external_side_effect: str = "denied"
+    approval_owner: str | None = None
+    evidence: tuple[str, ...] = ()
+    toolchains: tuple[str, ...] | None = None  # None is `auto`
+    scratch: tuple[Entry, ...] = ()
+    env: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    programs: tuple[str, ...] | None = None  # None leaves children free
+    writes: str = "live"
+    limits: Limits = Limits()
+    require: tuple[str, ...] = ()
+    manual: tuple[str, ...] = ()
+    delegates: tuple[str, ...] = ()
+    worker: tuple[str, ...] = ()
+
+
+class Plugin(NamedTuple):
+    name: str
+    line: int
+    task: str
+    command: tuple[str, ...]
+    tools: tuple[str, ...] | None = None  # None allows every tool
+    allow: tuple[str, ...] = ()  # of "sampling" and "elicitation"
+
+
+class Policy(NamedTuple):
+    """A validated sbx.yaml, and the workspace that it governs."""
+
+    path: str
+    workspace: str
+    sha256: str
+    tasks: dict[str, Envelope]
+    owners: dict[str, tuple[str, ...]]
+    plugins: dict[str, Plugin]
+
+    def task(self, name: str) -> Envelope:
+        if name in self.tasks:
+            return self.tasks[name]
+        guess = nearest(name, self.tasks)
+        hint = f"Did you mean '{guess}'? " if guess else ""
+        raise SbxError(
+            f"{self.path} has no task '{name}'", f"{hint}Its tasks are: {some_of(self.tasks, 30)}."
+        )
+
+    def at(self, line: int) -> str:
+        return f"{self.path}:{line}"

@@ -1,0 +1,252 @@
+"""Validate a policy's bytes. The result is plain data, so that it can be cached."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+from sandbox.host.text import nearest
+from sandbox.policy.commands import split_words
+from sandbox.policy.document import Node, read_document
+from sandbox.policy.hosts import parse_host_entry
+from sandbox.policy.model import Envelope, Limits, Plugin
+from sandbox.policy.patterns import parse_entry
+
+VERSION = "1"
+MOST_PATTERNS = 50_000
+TOP_KEYS = ("version", "routing_policy", "resources", "owners", "plugins")
+TASK_KEYS = tuple(field for field in Envelope._fields if field != "line")
+PLUGIN_KEYS = tuple(field for field in Plugin._fields if field not in ("name", "line"))
+SIDE_EFFECTS = ("denied", "approval-required", "allowed")
+WRITE_MODES = ("live", "staged")
+SERVER_REQUESTS = ("sampling", "elicitation")
+
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base ** (power + 1)
+    for power, prefix in enumerate("kmgt")
+    for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
+}
+_VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+_SET_BY_SBX = ("HOME", "TMPDIR", "SBX_TASK", "SBX_RUN_ID")
+
+T = TypeVar("T")
+Data = dict[str, Any]
+
+
+def parse_policy(path: str, content: bytes) -> Data:
+    root = read_document(path, content)
+    top = root.mapping("the policy", TOP_KEYS)
+    if "version" in top and top["version"].text("version") != VERSION:
+        top["version"].fail("this sbx does not know that version", f"Use version {VERSION}, or upgrade sbx.")
+    task_nodes = top["routing_policy"].items() if "routing_policy" in top else []
+    if not task_nodes:
+        root.fail("the policy has no tasks", "Add `routing_policy:` with a `- task_class: NAME` under it.")
+
+    tasks: dict[str, dict[str, Node]] = {}
+    for node in task_nodes:
+        keys = node.mapping("a task", TASK_KEYS)
+        if "task_class" not in keys:
+            node.fail("this task has no task_class", "Name it with `task_class: NAME`, or remove its `- `.")
+        name = _name(keys["task_class"], "task_class")
+        if name in tasks:
+            keys["task_class"].fail(f"the task '{name}' is defined twice", "Rename or merge the two.")
+        tasks[name] = keys
+
+    scopes = _Scopes(_section(top, "resources"))
+    return {
+        "tasks": [_task(keys, scopes, tasks) for keys in tasks.values()],
+        "owners": {name: _owner_keys(node) for name, node in _section(top, "owners").items()},
+        "plugins": [_plugin(name, node, tasks) for name, node in _section(top, "plugins").items()],
+    }
+
+
+def _section(top: dict[str, Node], key: str) -> dict[str, Node]:
+    return top[key].mapping(key) if key in top else {}
+
+
+class _Scopes:
+    """Reads path entries, with each resource replaced by its paths."""
+
+    def __init__(self, resources: dict[str, Node]) -> None:
+        self._resources = resources
+        self._patterns = 0
+        for name, node in resources.items():
+            for item in node.items():
+                self._entry(item, f"the resource '{name}'", prefix="")
+
+    def read(self, node: Node, key: str) -> tuple[tuple[str, int], ...]:
+        entries = []
+        for item in node.items():
+            text = item.text(f"an entry of {key}")
+            name = text.removeprefix("!")
+            if name in self._resources:
+                prefix = text.removesuffix(name)
+                entries += [self._entry(path, key, prefix) for path in self._resources[name].items()]
+            else:
+                entries.append(self._entry(item, key, prefix=""))
+        return tuple(entries)
+
+    def _entry(self, node: Node, key: str, prefix: str) -> tuple[str, int]:
+        text = node.text(f"an entry of {key}")
+        if prefix and text.startswith("!"):
+            node.fail("a resource with exclusions cannot itself be excluded", "List its paths in the scope.")
+        self._patterns += len(_checked(node, key, parse_entry))
+        if self._patterns > MOST_PATTERNS:
+            node.fail(f"the scopes expand to more than {MOST_PATTERNS:,} patterns", "Use wildcards.")
+        return prefix + text, node.line
+
+
+def _task(keys: dict[str, Node], scopes: _Scopes, tasks: Collection[str]) -> Data:
+    readers: dict[str, Callable[[Node, str], object]] = {
+        "task_class": _name,
+        "agent_role": Node.text,
+        "read_scope": scopes.read,
+        "write_scope": scopes.read,
+        "command_scope": _each(
+            lambda node, key: (node.text(key), node.line, _checked(node, key, split_words))
+        ),
+        "external_side_effect": _one_of(SIDE_EFFECTS),
+        "approval_owner": Node.text,
+        "evidence": _each(_name),
+        "toolchains": _toolchains,
+        "scratch": scopes.read,
+        "env": _each(_variable(rf"(?s){_VARIABLE}=.*|[A-Za-z0-9_*]+", "NAME=value, NAME or PREFIX_*")),
+        "secrets": _each(_variable(_VARIABLE, "a variable's name, never its value")),
+        "network": _each(_host),
+        "programs": _each(_name),
+        "writes": _one_of(WRITE_MODES),
+        "limits": _limits,
+        "require": _each(_name),
+        "manual": _each(Node.text),
+        "delegates": _each(_one_of(tasks)),
+        "worker": _argv,
+    }
+    task = {key: readers[key](node, key) for key, node in keys.items()}
+    side_effect = task.get("external_side_effect", "denied")
+    if side_effect == "denied" and task.get("network"):
+        keys["network"].fail(
+            "network lists hosts, but external_side_effect is denied",
+            "Set external_side_effect to allowed or approval-required, or remove the hosts.",
+        )
+    if side_effect == "allowed" and not task.get("network"):
+        keys["external_side_effect"].fail(
+            "external_side_effect: allowed needs a list of hosts", 'Add network: ["example.com:443"].'
+        )
+    return task | {"line": keys["task_class"].line}
+
+
+def _plugin(name: str, node: Node, tasks: Collection[str]) -> Data:
+    keys = node.mapping(f"the plugin '{name}'", PLUGIN_KEYS)
+    readers: dict[str, Callable[[Node, str], object]] = {
+        "task": _one_of(tasks),
+        "command": _argv,
+        "tools": _each(_name),
+        "allow": _each(_one_of(SERVER_REQUESTS)),
+    }
+    plugin = {key: readers[key](value, key) for key, value in keys.items()}
+    for key in ("task", "command"):
+        if not plugin.get(key):
+            node.fail(f"the plugin '{name}' has no {key}", "A plugin needs both `task` and `command`.")
+    return plugin | {"name": name, "line": node.line}
+
+
+def _checked(node: Node, key: str, parse: Callable[[str], T]) -> T:
+    text = node.text(f"an entry of {key}")
+    try:
+        return parse(text)
+    except ValueError as error:
+        node.fail(f"'{text[:80]}' in {key} is not valid: {error}", "Correct the entry, or remove it.")
+
+
+def _each(read: Callable[[Node, str], T]) -> Callable[[Node, str], tuple[T, ...]]:
+    return lambda node, key: tuple(read(item, key) for item in node.items())
+
+
+def _name(node: Node, key: str) -> str:
+    text = node.text(key)
+    if not text.strip() or text != text.strip():
+        node.fail(f"'{text}' in {key} is empty, or has a space at one end", "Give it a name, or trim it.")
+    return text
+
+
+def _one_of(choices: Collection[str]) -> Callable[[Node, str], str]:
+    def read(node: Node, key: str) -> str:
+        text = node.text(key)
+        if text not in choices:
+            guess = nearest(text, choices)
+            hint = f"Did you mean '{guess}'? " if guess else ""
+            node.fail(f"{key} cannot be '{text}'", f"{hint}It may be: {', '.join(choices)}.")
+        return text
+
+    return read
+
+
+def _variable(form: str, described: str) -> Callable[[Node, str], str]:
+    def read(node: Node, key: str) -> str:
+        text = node.text(f"an entry of {key}")
+        name = text.partition("=")[0]  # what follows may be a secret, so it is never shown
+        if not re.fullmatch(form, text):
+            node.fail(f"the entry for '{name}' in {key} is not valid", f"An entry is {described}.")
+        if name in _SET_BY_SBX:
+            node.fail(f"sbx itself sets {name}", f"Remove it from {key}.")
+        return text
+
+    return read
+
+
+def _host(node: Node, key: str) -> str:
+    _checked(node, key, parse_host_entry)
+    return node.text(key)
+
+
+def _toolchains(node: Node, key: str) -> tuple[str, ...] | None:
+    names = _each(_name)(node, key)
+    return None if names == ("auto",) else names
+
+
+def _argv(node: Node, key: str) -> tuple[str, ...]:
+    return _each(Node.text)(node, key)
+
+
+def _owner_keys(node: Node) -> tuple[str, ...]:
+    for item in node.items():
+        if not re.fullmatch(r"(ssh|ecdsa|sk)-\S+ +[A-Za-z0-9+/=.]+( [^\r\n]*)?\n?", item.text("a key")):
+            item.fail("this is not an SSH public key", "Paste the one line of a .pub file.")
+    return tuple(item.text("a key").strip() for item in node.items())
+
+
+def _limits(node: Node, key: str) -> Data:
+    forms: dict[str, tuple[Callable[[str], float], str]] = {
+        "timeout": (parse_duration, "90s, 10m or 1h30m"),
+        "memory": (parse_size, "512MiB or 2GiB"),
+        "processes": (lambda text: int(_amount(text, {"": 1})), "512"),
+    }
+    limits = {}
+    for name, value in node.mapping(key, Limits._fields).items():
+        parse, example = forms[name]
+        try:
+            limits[name] = parse(value.text(name))
+        except ValueError:
+            limits[name] = 0
+        if limits[name] <= 0:
+            value.fail(
+                f"{name} cannot be '{value.text(name)}'", f"Give a positive amount, such as {example}."
+            )
+    return limits
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `10m` or `1h30m`. Raises ValueError."""
+    return sum(_amount(part, _SECONDS) for part in re.split(r"(?<=[a-zA-Z]) ?(?=\d)", text))
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from `1048576`, `512MiB` or `2GB`. Raises ValueError."""
+    return int(_amount(text, _BYTES))
+
+
+def _amount(text: str, units: Data) -> float:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([a-z]*)", text.lower())
+    if not match or match[2] not in units:
+        raise ValueError(f"'{text}' is not an amount with a known unit")
+    return float(float(match[1]) * units[match[2]])

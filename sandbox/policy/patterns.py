@@ -1,0 +1,95 @@
+"""The syntax of a path entry."""
+
+import fnmatch
+from typing import NamedTuple
+
+MOST_EXPANSIONS = 1024
+LONGEST_ENTRY = 4096
+ANY_DEPTH = "**"
+
+
+class Pattern(NamedTuple):
+    """One alternative of an entry."""
+
+    anchor: str  # "" for the workspace, "/" or "~"
+    segments: tuple[str, ...]
+    excludes: bool
+    is_directory: bool  # spelled `dir/` or `dir/**`
+
+
+def parse_entry(text: str) -> list[Pattern]:
+    """Raises ValueError with the cause."""
+    excludes = text.startswith("!")
+    body = text.removeprefix("!")
+    if len(body) > LONGEST_ENTRY:
+        raise ValueError(f"it is longer than {LONGEST_ENTRY} characters")
+    if body != body.strip():
+        raise ValueError("it begins or ends with a space")
+    if "\\" in body and "/" not in body and body.endswith("*"):
+        raise ValueError("directories are separated by /, not by \\")
+    return [_pattern(alternative, excludes) for alternative in expand_braces(body)]
+
+
+def _pattern(text: str, excludes: bool) -> Pattern:
+    if not text:
+        raise ValueError("it is empty")
+    names = text.split("/")
+    anchor = "/" if text.startswith("/") else "~" if names[0] == "~" else ""
+    segments: list[str] = []
+    for name in names[1:] if anchor else names:
+        if name == "..":
+            raise ValueError("it contains `..`; name a place outside the workspace by its absolute path")
+        if ANY_DEPTH in name and name != ANY_DEPTH:
+            raise ValueError("`**` must stand alone between slashes, as in src/**/*.ts")
+        if name not in ("", ".") and not (name == ANY_DEPTH and segments[-1:] == [ANY_DEPTH]):
+            segments.append(name)
+    is_directory = names[-1] in ("", ".", ANY_DEPTH)
+    if segments[-1:] == [ANY_DEPTH]:
+        segments.pop()  # a directory's name already grants all of it
+    return Pattern(anchor, tuple(segments), excludes, is_directory)
+
+
+def expand_braces(text: str) -> list[str]:
+    """Braces without a comma, and unbalanced ones, are literal, as in a shell."""
+    done, pending = [], [text]
+    while pending:
+        current = pending.pop()
+        cuts = _first_group(current)
+        if not cuts:
+            done.append(current)
+            continue
+        head, tail = current[: cuts[0]], current[cuts[-1] + 1 :]
+        choices = [current[start + 1 : end] for start, end in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+        pending += [head + choice + tail for choice in reversed(choices)]
+        if len(done) + len(pending) > MOST_EXPANSIONS:
+            raise ValueError(f"its braces expand to more than {MOST_EXPANSIONS} patterns")
+    return list(dict.fromkeys(done))
+
+
+def _first_group(text: str) -> list[int]:
+    """Where the braces and commas are of the first group to close that has a comma."""
+    open_groups: list[list[int]] = []
+    for index, char in enumerate(text if "{" in text else ""):
+        if char == "{":
+            open_groups.append([index])
+        elif char == "," and open_groups:
+            open_groups[-1].append(index)
+        elif char == "}" and open_groups and len(group := open_groups.pop()) > 1:
+            return [*group, index]
+    return []
+
+
+def has_wildcard(segment: str) -> bool:
+    return "*" in segment or "?" in segment
+
+
+def name_matches(name: str, segment: str) -> bool:
+    """`*` and `?` are wildcards; everything else, brackets too, is literal."""
+    if not has_wildcard(segment):
+        return name == segment
+    return segment == "*" or fnmatch.fnmatchcase(name, segment.replace("[", "[[]"))
+
+
+def literal_prefix(segments: tuple[str, ...]) -> tuple[str, ...]:
+    end = next((index for index, segment in enumerate(segments) if has_wildcard(segment)), len(segments))
+    return segments[:end]

@@ -1,0 +1,154 @@
+"""Turn a task's scopes into rules on absolute paths."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from sandbox.host.errors import SbxError
+from sandbox.host.files import is_within, names_of
+from sandbox.host.state import home, installation, state_root
+from sandbox.policy import access
+from sandbox.policy.access import Rule, Rules
+from sandbox.policy.model import Entry, Envelope, Policy
+from sandbox.policy.patterns import Pattern, has_wildcard, literal_prefix, parse_entry
+
+POLICY_NAMES = ("sbx.yaml", "sbx.yml")
+# What an editor, an agent or CI would later run outside the sandbox.
+RUNS_LATER = (
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".vscode",
+    ".envrc",
+    ".husky",
+    ".github/workflows",
+)
+_MOST_LINKS = 40
+
+
+class Resolved(NamedTuple):
+    path: str
+    links: tuple[str, ...]  # the links that were followed to reach it
+
+
+def resolve(path: str, may_follow: Callable[[str], bool]) -> Resolved:
+    """Like realpath, but it leaves in place the links that `may_follow` rejects."""
+    current, pending = "/", names_of(path)[::-1]
+    links: list[str] = []
+    while pending:
+        step = os.path.normpath(os.path.join(current, pending.pop()))
+        if len(links) < _MOST_LINKS and os.path.islink(step) and may_follow(step):
+            links.append(step)
+            target = os.readlink(step)
+            pending += names_of(target)[::-1]
+            current = "/" if target.startswith("/") else current
+        else:
+            current = step
+    return Resolved(current, tuple(links))
+
+
+class Scopes:
+    """One policy's paths on this host."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.home = home()
+        self.links: set[str] = set()  # followed on the way to a grant, so the command needs them too
+        self._written_elsewhere = Rules(self._outside_writes())
+
+    def is_untrusted(self, path: str) -> bool:
+        """Whether some task of this policy could have prepared `path`."""
+        if is_within(path, self.policy.workspace):
+            return True
+        written = self._written_elsewhere
+        return bool(written.rules) and written.decide(path).access == access.WRITE
+
+    def locate(self, path: str) -> str:
+        """Where an absolute path leads, by links that no task could have made."""
+        resolved = resolve(path, lambda link: not self.is_untrusted(link))
+        self.links.update(resolved.links)
+        return resolved.path
+
+    def rules(self, envelope: Envelope) -> list[Rule]:
+        """The task's own rules, and the ones that no entry can lift."""
+        return [
+            *self._scope(envelope.read_scope, "read_scope", access.GRANT_READ, access.HIDE),
+            *self._scope(envelope.write_scope, "write_scope", access.GRANT_WRITE, access.KEEP_READ_ONLY),
+            *self._scope(envelope.scratch, "scratch", access.GRANT_SCRATCH, access.NO_SCRATCH),
+            *self._fixed_rules(),
+        ]
+
+    def _scope(self, entries: Iterable[Entry], key: str, grant: str, exclude: str) -> Iterator[Rule]:
+        for entry in entries:
+            for pattern in parse_entry(entry.text):
+                base, segments = self._place(pattern, self.locate)
+                effect = exclude if pattern.excludes else grant
+                rule = Rule(effect, base, segments, key, entry.text, entry.line, pattern.is_directory)
+                yield rule
+                if pattern.excludes and pattern.anchor:  # it must hold under both spellings
+                    yield rule._replace(base=self._anchor(pattern), segments=pattern.segments)
+
+    def _anchor(self, pattern: Pattern) -> str:
+        return {"": self.policy.workspace, "/": "/", "~": self.home}[pattern.anchor]
+
+    def _place(self, pattern: Pattern, locate: Callable[[str], str]) -> tuple[str, tuple[str, ...]]:
+        if not pattern.anchor:
+            return self.policy.workspace, pattern.segments
+        prefix = literal_prefix(pattern.segments)
+        path = locate(os.path.join(self._anchor(pattern), *prefix))
+        # The last name stays in the pattern, so that the rule still spells it.
+        directory, name = os.path.split(path)
+        if name and not has_wildcard(name):
+            return directory, (name, *pattern.segments[len(prefix) :])
+        return path, pattern.segments[len(prefix) :]
+
+    def _outside_writes(self) -> Iterator[Rule]:
+        def locate(path: str) -> str:
+            return resolve(path, lambda link: not is_within(link, self.policy.workspace)).path
+
+        def locate_parent(path: str) -> str:
+            return os.path.join(locate(os.path.dirname(path)), os.path.basename(path))
+
+        for envelope in self.policy.tasks.values():
+            for entry in envelope.write_scope:
+                for pattern in parse_entry(entry.text) if entry.text[0] in "/~{" else ():
+                    if pattern.anchor:
+                        # A task can put a link in the place of a file, but not of a live directory.
+                        place = self._place(pattern, locate if pattern.is_directory else locate_parent)
+                        yield Rule(access.GRANT_WRITE, *place, "write_scope", entry.text)
+
+    def _fixed_rules(self) -> Iterator[Rule]:
+        workspace, policy = self.policy.workspace, self.policy.path
+        yield Rule(access.HIDE, state_root(), (), "sbx", "the state directory is out of reach")
+        for path in sorted(installation()):
+            yield Rule(access.KEEP_READ_ONLY, path, (), "sbx", "sbx's installation is never writable")
+        chain = resolve(policy, lambda link: True)
+        for path in (chain.path, *chain.links, *(f"{workspace}/{name}" for name in POLICY_NAMES)):
+            yield Rule(access.KEEP_READ_ONLY, path, (), "sbx", "the policy file is never writable")
+        for name in RUNS_LATER:
+            text = f"{name} is read-only unless an entry spells its name"
+            yield Rule(access.GUARD, f"{workspace}/{name}", (), "guarded name", text)
+        for path in (workspace, self.home):
+            yield Rule(access.FENCE, path, (), "sbx", "a system directory does not grant what lies in it")
+
+
+def undefined_resources(policy: Policy, envelope: Envelope) -> list[Entry]:
+    """Entries that read as a resource's name, but name neither a resource nor a file."""
+    return [
+        entry
+        for entry in (*envelope.read_scope, *envelope.write_scope, *envelope.scratch)
+        if " " in entry.text
+        and not set("/*?{") & set(entry.text)
+        and not os.path.lexists(f"{policy.workspace}/{entry.text.removeprefix('!')}")
+    ]
+
+
+def check_resources(policy: Policy, envelope: Envelope) -> None:
+    for entry in undefined_resources(policy, envelope):
+        name = entry.text.removeprefix("!")
+        raise SbxError(
+            f"{policy.at(entry.line)}: '{name}' names neither a resource nor a file",
+            f'Define it at the top level: resources: {{"{name}": ["path/**"]}}.\n'
+            f'For a new file, write "./{name}".',
+        )
