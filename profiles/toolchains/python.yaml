@@ -1,0 +1,38 @@
+programs: [python, "python3*", pytest, py.test, uv, pip, pip3, poetry, tox, nox, mypy, ruff, coverage]
+tools: [python, python3, pytest, uv]
+manifests: [pyproject.toml, setup.py, setup.cfg, requirements.txt, pytest.ini, tox.ini]
+members: {pyproject.toml: tool.uv.workspace.members}
+
+reads:
+  - .venv
+  - venv
+  - "{conftest.py,noxfile.py,pytest.toml,.pytest.ini,mypy.ini,.mypy.ini,ruff.toml,.ruff.toml,.flake8,.coveragerc}"
+  - "{uv.lock,poetry.lock,requirements*.txt,.python-version,.tool-versions,.gitignore}"
+without_credentials: [uv.toml]
+program_directories: [.venv/bin, venv/bin]
+interpreters: [.venv/bin/python, venv/bin/python]
+
+scratch: ["{.pytest_cache,.hypothesis,htmlcov,test-results,artifacts/test-results}/"]
+
+installs:
+  - {marker: pyvenv.cfg, programs_in: [bin], reads: ["{pyvenv.cfg,bin,lib,lib64,include}"]}
+  - {marker: "lib/python3*/os.py", programs_in: [bin], reads: ["{bin,lib,lib64,include}"]}
+  - marker: libexec/pyenv
+    programs_in: [shims, bin, libexec]
+    reads: ["{bin,libexec,shims,plugins,pyenv.d,versions,version}"]
+install_roots:
+  - ~/.pyenv/versions
+  - $PYENV_ROOT/versions
+  - ~/.local/share/uv/python
+  - $UV_PYTHON_INSTALL_DIR
+  - ~/.local/share/mise/installs
+  - ~/.asdf/installs
+  - /opt/hostedtoolcache
+
+variables:
+  - PYENV_VERSION
+  # A __pycache__ would be a stray write wherever the write scope is a pattern.
+  - PYTHONDONTWRITEBYTECODE=1
+  # Otherwise uv rebuilds the project whenever pyproject.toml is touched.
+  - UV_NO_SYNC=1
+redirects: {MYPY_CACHE_DIR: .mypy_cache, RUFF_CACHE_DIR: .ruff_cache, COVERAGE_FILE: .coverage}

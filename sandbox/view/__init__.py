@@ -1,0 +1,1 @@
+"""Envelope + toolchains + the disk -> what the command will see."""

@@ -1,0 +1,74 @@
+"""The directories in a workspace that hold a project of one toolchain."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sandbox.host.cache import cached
+from sandbox.host.files import ancestors, is_within, read_small
+from sandbox.policy.access import GRANT_READ, GRANT_WRITE, Rule, is_hidden_name
+from sandbox.policy.patterns import ANY_DEPTH, parse_entry
+from sandbox.view.globbing import existing, is_real_directory
+from sandbox.view.profiles import Profile
+
+
+def directories_in_play(workspace: str, cwd: str, rules: Sequence[Rule]) -> list[str]:
+    """The workspace, and the directories on the way to the current one and to each grant."""
+    directories = {workspace, *(path for path in (cwd, *ancestors(cwd)) if is_within(path, workspace))}
+    prefixes: set[tuple[str, ...]] = set()
+    for rule in rules:
+        if rule.effect in (GRANT_READ, GRANT_WRITE) and rule.base == workspace:
+            depth = rule.segments.index(ANY_DEPTH) if ANY_DEPTH in rule.segments else len(rule.segments)
+            named = depth if rule.is_directory or depth < len(rule.segments) else depth - 1
+            prefixes.update(rule.segments[: end + 1] for end in range(named))
+    for prefix in prefixes:
+        if not any(map(is_hidden_name, prefix)):
+            directories.update(filter(is_real_directory, existing(workspace, prefix)))
+    return sorted(directories)
+
+
+def has_manifest(profile: Profile, directory: str) -> bool:
+    return any(os.access(f"{directory}/{name}", os.F_OK) for name in profile.manifests)
+
+
+def projects_of(profile: Profile, workspace: str, candidates: Sequence[str]) -> list[str]:
+    """The candidates with a manifest, and every member that a monorepo's manifest declares."""
+    projects = {workspace, *(directory for directory in candidates if has_manifest(profile, directory))}
+    for project in sorted(projects):
+        projects.update(member for member in _members(profile, project) if has_manifest(profile, member))
+    return sorted(projects)
+
+
+def _members(profile: Profile, project: str) -> Iterator[str]:
+    for name, key in profile.members.items():
+        content = read_small(f"{project}/{name}")
+        if not content or key.partition(".")[0].encode() not in content:
+            continue
+        for segments in cached(("members", name, key, content), lambda: _declared(name, key, content)):  # noqa: B023
+            if not any(map(is_hidden_name, segments)):
+                yield from filter(is_real_directory, existing(project, segments))
+
+
+def _declared(name: str, key: str, content: bytes) -> list[tuple[str, ...]]:
+    """A manifest that cannot be read declares nothing; its own tool will say what is wrong."""
+    import json
+    import tomllib
+
+    import yaml
+
+    readers: dict[str, Any] = {"json": json.loads, "toml": tomllib.loads, "yaml": yaml.safe_load}
+    try:
+        value = readers[name.rpartition(".")[2]](content.decode("utf-8-sig"))
+        for part in key.split("."):
+            value = value[part] if isinstance(value, dict) else value  # package.json has both forms
+    except (ValueError, KeyError, RecursionError, yaml.YAMLError):
+        return []
+    members = []
+    for entry in value if isinstance(value, list) else []:
+        try:
+            patterns = parse_entry(entry) if isinstance(entry, str) and "\0" not in entry else []
+        except ValueError:
+            continue
+        deep = (ANY_DEPTH,) if patterns and entry.endswith(ANY_DEPTH) else ()
+        members += [(*p.segments, *deep) for p in patterns if not p.anchor and not p.excludes]
+    return members

@@ -1,0 +1,23 @@
+"""A linked worktree or submodule keeps its repository elsewhere, and a `.git` file says where."""
+
+import os
+
+from sandbox.host.files import ancestors, is_within, read_small
+
+
+def linked_repository(workspace: str) -> str | None:
+    """The repository behind a `.git` file, provided that it points back or encloses the workspace."""
+    pointer = _first_line(f"{workspace}/.git")
+    if not pointer.startswith("gitdir: "):
+        return None
+    directory = os.path.realpath(os.path.join(workspace, pointer.removeprefix("gitdir: ")))
+    back = _first_line(f"{directory}/gitdir")
+    if back and os.path.realpath(os.path.join(directory, back)) == f"{workspace}/.git":
+        repository, kind = os.path.split(os.path.dirname(directory))
+        return repository if kind == "worktrees" and os.path.isfile(f"{repository}/HEAD") else None
+    is_submodule = any(is_within(directory, f"{above}/.git/modules") for above in ancestors(workspace))
+    return directory if is_submodule else None
+
+
+def _first_line(path: str) -> str:
+    return os.fsdecode((read_small(path, 4096) or b"").partition(b"\n")[0].partition(b"\0")[0]).strip()
