@@ -1,0 +1,1 @@
+"""View -> bwrap, landlock or seatbelt. Each backend declares its guarantees."""

@@ -1,0 +1,63 @@
+"""Landlock and seccomp for the command's process."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import stat
+
+from . import kernel
+from .channel import STREAMS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Confinement:
+    """Prepared in the keeper, so that a failure comes before `go`. Entered by the command's process."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        kernel.forbid_tracing()
+        for path, device, inode in plan["identities"]:
+            status = os.lstat(path)
+            if (status.st_dev, status.st_ino) != (device, inode):
+                raise OSError(errno.ESTALE, "it was replaced while the sandbox was being made", path)
+        self._filter: bytes = plan["seccomp"]
+        self._rights: dict[str, int] = plan["landlock"]["rights"]
+        self._ruleset = kernel.create_ruleset(self._rights["handled"], 0, self._rights["scoped"])
+        for path, rights in plan["landlock"]["rules"]:
+            self._allow_path(path, rights)
+        for descriptor in STREAMS:
+            self._allow_stream(descriptor)
+
+    def enter(self) -> None:
+        kernel.restrict_self(self._ruleset)
+        kernel.load_filter(self._filter)
+
+    def _allow_path(self, path: str, rights: int) -> None:
+        try:
+            descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        mode = os.fstat(descriptor).st_mode
+        rights &= -1 if stat.S_ISDIR(mode) else self._rights["for_files"]
+        if rights and not stat.S_ISLNK(mode):
+            kernel.allow_beneath(self._ruleset, descriptor, rights)
+        os.close(descriptor)
+
+    def _allow_stream(self, descriptor: int) -> None:
+        """/dev/stdout opens the stream's file anew, which must be allowed for no more than it is open for."""
+        mode = os.fstat(descriptor).st_mode
+        if not stat.S_ISREG(mode) and not os.isatty(descriptor):
+            return
+        direction = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+        unwanted = {os.O_RDONLY: self._rights["rewrite"], os.O_WRONLY: self._rights["read"]}.get(direction, 0)
+        try:
+            kernel.allow_beneath(
+                self._ruleset, descriptor, self._rights["device"] & self._rights["for_files"] & ~unwanted
+            )
+        except OSError as error:
+            if error.errno != errno.EBADFD:  # a memfd takes no rule, and needs none
+                raise

@@ -1,0 +1,163 @@
+"""The command's parent. It confines the command, relays signals, and ends the whole tree.
+
+    sbx     plan             go, environment            signal N | signal-all N | (closes)
+    keeper        ready, port                 started                 exited, status, usage
+
+Nothing runs before `go`, and a closed channel ends everything. So whenever sbx dies, nothing is left.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+
+from .channel import CONTROL, STREAMS, receive, send
+from .descendants import signal_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any, NoReturn
+
+    from .confine import Confinement
+else:
+    import _signal as signal  # `signal` imports enum, which would cost every launch
+
+
+def main() -> None:
+    os.closerange(STREAMS[-1] + 1, 2**31 - 1)
+    for descriptor in (CONTROL, *STREAMS):
+        os.set_inheritable(descriptor, False)
+    try:
+        _keep()
+    except OSError as error:
+        send(CONTROL, "failed", f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+    finally:
+        os._exit(0)
+
+
+def _keep() -> None:
+    kind, *body = receive(CONTROL)
+    if kind != "plan":
+        return
+    plan = body[0]
+    confinement = _prepare(plan)
+    send(CONTROL, "ready", _hand_over_listener() if plan["proxy"] else None)
+    kind, *body = receive(CONTROL)
+    if kind != "go":
+        return
+
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda number, frame: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+
+    outcome, report = os.pipe()
+    command = os.fork()
+    if command == 0:
+        _become_command(plan, body[0], confinement, report)
+    reaper = _Reaper(command)
+    try:
+        for descriptor in (report, 1, *STREAMS):  # so that the command's closing a stream is seen
+            os.close(descriptor)
+        failure = receive(outcome)
+        send(CONTROL, *(("started",) if failure == ("closed",) else failure))
+        _relay(reaper, woken, plan["is_init"])
+    finally:
+        while reaper.reap():
+            signal_all(signal.SIGKILL, is_init=plan["is_init"])
+            _sleep_until([woken], woken, 0.05)
+    send(CONTROL, "exited", reaper.status, reaper.largest_rss, reaper.cpu_seconds)
+
+
+def _prepare(plan: dict[str, Any]) -> Confinement | None:
+    if "landlock" not in plan:
+        return None  # the plan's program is sandbox-exec
+    from .confine import Confinement
+
+    return Confinement(plan)
+
+
+def _hand_over_listener() -> int:
+    """The proxy's socket must be made here, in the sandbox's network. sbx then serves it."""
+    import socket
+
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        with socket.socket(fileno=os.dup(CONTROL)) as control:
+            send(CONTROL, "listener")
+            socket.send_fds(control, [b"."], [listener.fileno()])
+        return int(listener.getsockname()[1])
+
+
+def _become_command(
+    plan: dict[str, Any], environment: dict[bytes, bytes], confinement: Confinement | None, report: int
+) -> NoReturn:
+    stage = "failed"
+    try:
+        for number, descriptor in enumerate(STREAMS):
+            os.dup2(descriptor, number)
+        os.chdir(plan["cwd"])
+        if confinement:
+            confinement.enter()
+        # Python changed these for itself.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        stage = "cannot-execute"
+        try:
+            os.execve(plan["program"], plan["argv"], environment)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            os.execve("/bin/sh", [b"sh", plan["program"], *plan["argv"][1:]], environment)  # as a shell would
+    except BaseException as error:
+        send(report, stage, getattr(error, "errno", 0) if stage == "cannot-execute" else str(error))
+    finally:
+        os._exit(127)
+
+
+def _relay(reaper: _Reaper, woken: int, is_init: bool) -> None:
+    """Pass on sbx's signals until the command ends or sbx is gone."""
+    while reaper.reap() and reaper.status is None:
+        if CONTROL in _sleep_until([CONTROL, woken], woken, None):
+            kind, *body = receive(CONTROL)
+            if kind == "signal":
+                os.kill(reaper.command, body[0])
+            elif kind == "signal-all":
+                signal_all(body[0], is_init=is_init)
+            else:
+                return
+
+
+def _sleep_until(descriptors: list[int], woken: int, timeout: float | None) -> list[int]:
+    ready: list[int] = select.select(descriptors, [], [], timeout)[0]
+    if woken in ready:
+        os.read(woken, 4096)
+    return ready
+
+
+class _Reaper:
+    def __init__(self, command: int) -> None:
+        self.command = command
+        self.status: int | None = None
+        self.largest_rss = 0
+        self.cpu_seconds = 0.0
+
+    def reap(self) -> bool:
+        """Collect every child that has ended. Returns whether any is left."""
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            self.largest_rss = max(self.largest_rss, usage.ru_maxrss)
+            self.cpu_seconds += usage.ru_utime + usage.ru_stime
+            if pid == self.command:
+                code = os.waitstatus_to_exitcode(status)
+                self.status = code if code >= 0 else 128 - code

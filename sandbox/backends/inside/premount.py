@@ -1,0 +1,79 @@
+"""Make a View's mounts in a namespace of our own, then become bwrap, which takes them in one bind.
+
+bwrap needs time quadratic in the number of its binds, and before 0.11 it has no overlays.
+"""
+
+import errno
+import marshal
+import os
+import sys
+
+from .kernel import call
+
+_NEW_USER_AND_MOUNT_NAMESPACE = 0x10000000 | 0x20000
+_MS_RDONLY, _MS_BIND, _MS_REC, _MS_SLAVE = 0x1, 0x1000, 0x4000, 0x80000
+_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
+
+
+def main() -> None:
+    try:
+        _unshare()
+        if sys.argv[1] == "--probe":
+            _probe(sys.argv[2])
+            return
+        with open(sys.argv[1], "rb") as file:
+            root, skeleton, mounts = marshal.load(file)
+        for source, target, writable, identity, layered in mounts:
+            if layered:
+                _overlay(skeleton + target, _open_checked(source, identity), root + target)
+            else:
+                _bind(source, root + target, writable)
+        os.execv(sys.argv[2], sys.argv[2:])
+    except OSError as error:
+        sys.exit(f"premount: {error}")
+
+
+def _unshare() -> None:
+    uid, gid = os.geteuid(), os.getegid()
+    call("unshare", _NEW_USER_AND_MOUNT_NAMESPACE)
+    for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
+        with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+            file.write(text.encode())
+    call("mount", None, b"/", None, _MS_REC | _MS_SLAVE, None)
+
+
+def _bind(source: str, target: str, writable: bool) -> None:
+    call("mount", os.fsencode(source), os.fsencode(target), None, _MS_BIND | _MS_REC, None)
+    if not writable:
+        read_only = _MS_RDONLY.to_bytes(8, sys.byteorder) + bytes(24)  # struct mount_attr
+        call(
+            "syscall",
+            _MOUNT_SETATTR,
+            _AT_FDCWD,
+            os.fsencode(target),
+            _AT_RECURSIVE,
+            read_only,
+            len(read_only),
+        )
+
+
+def _open_checked(path: str, identity: tuple[int, int]) -> int:
+    """An overlay has inodes of its own, so the keeper cannot make this check later."""
+    descriptor = os.open(path, os.O_PATH)
+    status = os.fstat(descriptor)
+    if (status.st_dev, status.st_ino) != identity:
+        raise OSError(errno.ESTALE, "it was replaced while the sandbox was being made", path)
+    return descriptor
+
+
+def _overlay(upper: str, lower: int, target: str) -> None:
+    # Named by descriptor, since a path could hold the option syntax's commas and colons.
+    options = f"lowerdir=/proc/self/fd/{os.open(upper, os.O_PATH)}:/proc/self/fd/{lower},userxattr"
+    call("mount", b"overlay", os.fsencode(target), b"overlay", _MS_RDONLY, options.encode())
+
+
+def _probe(directory: str) -> None:
+    _bind(directory, directory, writable=False)
+    print("bind", flush=True)
+    _overlay(directory, os.open(os.path.dirname(__file__), os.O_PATH), directory)
+    print("overlay")
