@@ -1,0 +1,1 @@
+"""Start a sandbox, watch it, and bring its writes to the host."""

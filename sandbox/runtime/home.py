@@ -1,0 +1,47 @@
+"""The private HOME: scratch, with a link to each grant under the real one."""
+
+import contextlib
+import os
+from collections.abc import Callable
+
+from sandbox.host import files
+from sandbox.policy.access import WRITE
+from sandbox.view.model import SPLIT, View
+
+
+def furnish_home(view: View, home: str, seen_at: Callable[[str], str]) -> None:
+    os.makedirs(f"{home}/.tmp")
+    linked: list[str] = []
+    for node in view.nodes if view.home != "/" else ():
+        if not node.path.startswith(f"{view.home}/") or (linked and files.is_within(node.path, linked[-1])):
+            continue
+        place = home + node.path.removeprefix(view.home)
+        if node.kind == SPLIT and not node.staged and node.path != view.workspace:
+            os.makedirs(place, exist_ok=True)  # tools keep locks and caches beside what they read
+        elif not os.path.lexists(place):
+            os.symlink(seen_at(node.path), place)
+            linked.append(node.path)
+    for name, text in view.home_files.items():
+        with contextlib.suppress(*files.ABSENT, FileExistsError):  # a grant is there
+            with files.parent_of(f"{home}/{name}", create=True) as (parent, base):
+                descriptor = os.open(base, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+            with files.closing(descriptor):
+                files.write_all(descriptor, text.encode())
+
+
+def stage_home_writes(view: View, home: str, skeleton: str) -> None:
+    """A granted file saved directly under the private HOME is a write to the real one."""
+    cursor = view.rules.cursor(view.home)
+    if not (cursor.access == WRITE or cursor.leads_to_write_scope) or not view.is_rebuilt(view.home):
+        return
+    for entry in list(os.scandir(home)):
+        child = cursor.step(entry.name)
+        wanted = child.access == WRITE or (child.leads_to_write_scope and not child.wildcard_may_write)
+        if wanted and not entry.is_symlink() and entry.name != ".tmp":
+            with (
+                contextlib.suppress(OSError),
+                files.parent_of(f"{skeleton}{view.home}/{entry.name}") as (parent, name),
+            ):
+                if not entry.is_dir() or not files.status_in(name, parent):
+                    os.rename(entry.path, name, dst_dir_fd=parent)
+                    os.symlink(f"{view.home}/{name}", entry.path)

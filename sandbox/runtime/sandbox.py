@@ -1,0 +1,184 @@
+"""A View made real: its skeleton, its private HOME, and the commands that run in it."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sandbox.backends.base import Backend, Places
+from sandbox.host.errors import SbxError, describe
+from sandbox.host.files import ancestors
+from sandbox.policy.access import WRITE
+from sandbox.runtime.apply import Conflict, apply_edits, workspace_lock
+from sandbox.runtime.edits import Edit, Pending, pending_edits
+from sandbox.runtime.home import furnish_home, stage_home_writes
+from sandbox.runtime.process import Exit, Process, ServeProxy, SetupFailed, Streams
+from sandbox.runtime.rundir import RunDirectory
+from sandbox.runtime.skeleton import Skeleton
+from sandbox.view.model import COPIED, LAYERED, MOUNTED, WHOLE, View
+
+if TYPE_CHECKING:
+    from sandbox.runtime.limits import Watch
+    from sandbox.runtime.relay import Relay, Sink
+
+
+class Running:
+    """A command that has started."""
+
+    def __init__(self, process: Process, relay: "Relay | None") -> None:
+        self.process = process
+        self.relay = relay
+        self.watch: Watch | None = None
+        self.exit: Exit | None = None
+
+    def wait(self) -> Exit:
+        """Returns once the whole tree is dead and its output has been passed on."""
+        if self.exit is None:
+            ended = self.process.wait()
+            if self.relay:
+                self.relay.join()
+            self.exit = self.watch.conclude(ended) if self.watch else ended
+        return self.exit
+
+
+class Sandbox:
+    def __init__(self, view: View, backend: Backend, run_id: str) -> None:
+        _check_directory(view)
+        _check_live_owners(view)
+        self.view = view
+        self._backend = backend
+        self._run_id = run_id
+        self._running: list[Running] = []
+        self._deadline: float | None = None
+        self._directory = RunDirectory()
+        path = self._directory.path
+        self.skeleton = Skeleton(view, f"{path}/root")
+        try:
+            tmp = "/tmp" if view.layout.placement == MOUNTED else self._directory.make_short_tmp()
+            self.places = Places(path, self.skeleton.root, f"{path}/home", tmp)
+            with workspace_lock(view.workspace, shared=True):  # never copy another run's half-applied change
+                self.skeleton.build()
+            furnish_home(view, self.places.home, self.seen_at)
+            self._launch = backend.prepare(view, self.places)
+        except BaseException as error:
+            self._directory.close()
+            if not isinstance(error, OSError):
+                raise
+            raise SbxError(
+                f"cannot build the sandbox in {path}: {describe(error)}",
+                "If the disk is full, make room or set SBX_STATE_DIR to another one.",
+            ) from None
+
+    def seen_at(self, path: str) -> str:
+        """Where the command finds a host path."""
+        return (
+            self.skeleton.root + path
+            if self.view.layout.placement == COPIED and self.view.is_rebuilt(path)
+            else path
+        )
+
+    def start(
+        self,
+        argv: Sequence[str],
+        streams: Streams,
+        *,
+        sink: "Sink | None" = None,
+        proxy: ServeProxy | None = None,
+        wrapper: Sequence[str] = (),
+        share_terminal: bool = False,
+        limited: bool = True,
+    ) -> Running:
+        relay = None
+        if sink:
+            from sandbox.runtime.relay import Relay
+
+            relay = Relay(streams, sink)
+        try:
+            process = Process(
+                self._launch,
+                relay.streams if relay else streams,
+                wrapper=wrapper,
+                share_terminal=share_terminal,
+            )
+        finally:
+            if relay:
+                relay.release()
+        running = Running(process, relay)
+        self._running = [*(other for other in self._running if other.exit is None), running]
+        try:
+            program = self.seen_at(self.view.entry_programs[argv[0]])
+            proxy_variables = process.prepare(program, argv, self.seen_at(self.view.cwd), proxy)
+            running.watch = self._watch(process) if limited else None
+            process.go(self._environment() | proxy_variables)
+        except SetupFailed:
+            self._backend.forget_probe()
+            raise
+        return running
+
+    def _watch(self, process: Process) -> "Watch | None":
+        limits = self.view.envelope.limits
+        if not any(limits):
+            return None
+        from sandbox.runtime.limits import Watch
+
+        if limits.timeout and self._deadline is None:  # one timeout for all of a run's commands
+            self._deadline = time.monotonic() + limits.timeout
+        return Watch(process, limits, self._deadline)
+
+    def _environment(self) -> dict[str, str]:
+        home = self._launch.home
+        redirected = {variable: f"{home}/.tmp/{name}" for variable, name in self.view.redirects.items()}
+        return (
+            self.view.environment
+            | redirected
+            | {"HOME": home, "TMPDIR": self._launch.tmp, "SBX_RUN_ID": self._run_id}
+        )
+
+    def pending(self) -> Pending:
+        """The staged changes that have not been applied."""
+        stage_home_writes(self.view, self.places.home, self.skeleton.root)
+        return pending_edits(self.skeleton)
+
+    def apply(self, edits: list[Edit], *, all_or_nothing: bool) -> list[Conflict]:
+        return apply_edits(
+            edits,
+            self.skeleton.root,
+            self._directory.path,
+            self.view.workspace,
+            self._run_id,
+            all_or_nothing=all_or_nothing,
+        )
+
+    def stop(self) -> None:
+        for running in self._running:
+            running.process.kill()
+            running.wait()
+
+    def close(self) -> None:
+        with contextlib.closing(self._directory):
+            self.stop()
+
+
+def _check_directory(view: View) -> None:
+    kinds = {node.path: node.kind for node in view.nodes}
+    above = next(kinds[path] for path in (*ancestors(view.cwd), "/") if path in kinds)
+    if view.cwd not in kinds and above not in (WHOLE, LAYERED):
+        raise SbxError(
+            f"the current directory {view.cwd} is outside what the task may read",
+            f"Change to {view.workspace}, or add this directory to read_scope.",
+        )
+
+
+def _check_live_owners(view: View) -> None:
+    """In the sandbox root has no capabilities, so it cannot write in another user's directory."""
+    for node in view.nodes if os.geteuid() == 0 else ():
+        status = node.status
+        if node.kind == WHOLE and node.access == WRITE and status and status.st_uid != 0:
+            by_group = status.st_mode & stat.S_IWGRP and status.st_gid in (os.getegid(), *os.getgroups())
+            if not by_group and not status.st_mode & stat.S_IWOTH:
+                raise SbxError(
+                    f"{node.path} belongs to uid {status.st_uid}, and sandboxed root cannot write it",
+                    f"Run sbx as uid {status.st_uid}, change the directory's owner, or use --stage.",
+                )
