@@ -1,0 +1,61 @@
+"""The program's entry and its one exit path. A repeated `sbx exec` is answered without click."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from sandbox.host.errors import CANNOT_START, SbxError, describe
+from sandbox.host.text import report, say
+
+
+def main() -> NoReturn:
+    _open_closed_streams()
+    # Unwinding lets a run clean up. As PID 1, a signal without a handler would be ignored.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _unwind)
+    try:
+        status = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else CANNOT_START
+    except SbxError as error:
+        report(error)
+        status = error.status
+    except BrokenPipeError:
+        status = 128 + signal.SIGPIPE
+    except Exception as error:
+        if os.environ.get("SBX_DEBUG"):
+            raise
+        say(describe(error) if isinstance(error, OSError) else f"internal error: {error!r}")
+        say("set SBX_DEBUG=1 to see where")
+        status = CANNOT_START
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    os._exit(status)  # everything is closed, and the interpreter's own shutdown takes milliseconds
+
+
+def _unwind(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["exec"]:
+        from sandbox.cli.execute import execute, remembered_options
+
+        if known := remembered_options(arguments):
+            return execute(*known)
+    from sandbox.cli.main import run_cli
+
+    return run_cli(arguments)
+
+
+def _open_closed_streams() -> None:
+    """Otherwise the next file that sbx opens would become one of the command's streams."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        name = ("stdin", "stdout", "stderr")[descriptor]
+        setattr(sys, name, open(descriptor, "w" if descriptor else "r"))  # noqa: SIM115
+    os.close(descriptor)

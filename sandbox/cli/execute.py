@@ -1,0 +1,78 @@
+"""What `sbx exec` does once its options are parsed. This module must not import click."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from sandbox.host.cache import recall, store
+from sandbox.host.files import relative_to
+from sandbox.host.text import say
+from sandbox.launch import Argv, Outcome, Request, launch
+from sandbox.policy.load import load_policy
+from sandbox.policy.model import Policy
+from sandbox.runtime.ledger import TOUCHED
+
+Options = dict[str, Any]
+
+
+def _key(arguments: Sequence[str]) -> tuple[object, ...]:
+    """All that click's reading of the options depends on."""
+    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith("SBX_"))
+    return "exec options", arguments[: arguments.index("--")], variables
+
+
+def remembered_options(arguments: list[str]) -> tuple[Options, Argv] | None:
+    command = tuple(arguments[arguments.index("--") + 1 :]) if "--" in arguments else ()
+    options = recall(_key(arguments)) if command else None
+    return (options, command) if options else None
+
+
+def remember_options(arguments: list[str], options: Options, command: Argv) -> None:
+    if "--" in arguments and tuple(arguments[arguments.index("--") + 1 :]) == command:
+        store(_key(arguments), options)
+
+
+def policy_of(options: Options) -> Policy:
+    return load_policy(options["policy"], workspace=options["workspace"], sha256=options["policy_sha256"])
+
+
+def request_of(options: Options, policy: Policy, commands: Sequence[Argv], **fixed: Any) -> Request:
+    """Each option that is named after a field of Request sets it."""
+    fields = {name: value for name, value in options.items() if name in Request._fields and name != "policy"}
+    return Request(policy=policy, commands=tuple(commands), **fields | fixed)
+
+
+def execute(options: Options, command: Argv) -> int:
+    request = request_of(options, policy_of(options), [command])
+    if options["trace"]:
+        from sandbox.cli.trace import launch_traced
+
+        outcome = launch_traced(request)
+    else:
+        outcome = launch(request, foreground=True)
+    tell_outcome(request, outcome)
+    if (
+        0 < outcome.ending.status < 128
+        and not outcome.ending.problems
+        and not options["trace"]
+        and os.isatty(2)
+    ):
+        say("if the sandbox caused this failure, `sbx exec --trace` shows what was denied")
+    return outcome.ending.status
+
+
+def tell_outcome(request: Request, outcome: Outcome) -> None:
+    ending = outcome.ending
+    for problem in ending.problems:
+        say(problem)
+    changes = [change for change in ending.changes if change.kind != TOUCHED]
+    if request.dry_run:
+        for change in changes:
+            say(f"{change.kind}: {relative_to(change.path, request.policy.workspace)}")
+        say(f"dry run: {len(changes)} changed, none applied")
+    elif (
+        changes
+        and not ending.applied
+        and (request.stage or request.policy.task(request.task).writes == "staged")
+    ):
+        say(f"the run failed, so none of its {len(changes)} staged changes was applied")

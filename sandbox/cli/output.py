@@ -1,0 +1,54 @@
+"""Reports on stdout. Other people's text is never markup, and colour appears only at a terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sandbox.host.text import printable
+
+# A list is one item to a line.
+Cell = str | Sequence[str]
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_line(text: str = "", style: str = "") -> None:
+    _console().print(Text(printable(text), style=style), soft_wrap=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, ruled: bool = False) -> None:
+    """With no headers, the first column names each row."""
+    table = Table(
+        box=box.SIMPLE_HEAD if headers else None,
+        show_header=bool(headers),
+        show_edge=False,
+        pad_edge=False,
+        leading=int(ruled),
+    )
+    cells = [[_cell(cell) for cell in row] for row in rows]
+    for header in headers or [""] * max(map(len, cells), default=0):
+        table.add_column(_cell(header), overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    console = _console()
+    with console.capture() as capture:
+        console.print(table)
+    click.echo("".join(line.rstrip() + "\n" for line in capture.get().splitlines()), nl=False)
+
+
+def _cell(cell: Cell) -> Text:
+    return Text("\n".join(map(printable, [cell] if isinstance(cell, str) else cell)))
+
+
+def _console() -> Console:
+    # In a pipe nothing is wrapped, so that a path can be searched for.
+    at_terminal = sys.stdout.isatty()
+    return Console(highlight=False, force_terminal=at_terminal, width=None if at_terminal else 10_000)

@@ -1,0 +1,302 @@
+"""The one way into a sandbox. Commands, plugins, tools and the API all pass the same gates here.
+
+A `Run` takes them in this order: command scope, backend and guarantees, the View, evidence that
+is possible, approval. Only then does anything start.
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sandbox.backends.select import choose_backend
+from sandbox.host.errors import CANNOT_START, REFUSED, RUN_FAILED, SbxError, describe
+from sandbox.host.files import relative_to
+from sandbox.host.text import shell_line, some_of
+from sandbox.policy.commands import allowing_entry
+from sandbox.policy.load import current_directory
+from sandbox.policy.model import Policy
+from sandbox.policy.scopes import check_resources
+from sandbox.records.facts import Beginning, CommandRun, Ending
+from sandbox.records.recorder import Recorder, record_refusal
+from sandbox.runtime.apply import Conflict
+from sandbox.runtime.edits import Pending
+from sandbox.runtime.ledger import Change, Ledger
+from sandbox.runtime.process import Exit, Streams, has_terminal
+from sandbox.runtime.rundir import sweep
+from sandbox.runtime.sandbox import Running, Sandbox
+from sandbox.runtime.signals import Forwarder
+from sandbox.view.build import create_write_directories, lay_out, resolve_view
+from sandbox.view.model import Layout, View
+
+Argv = tuple[str, ...]
+INHERITED: Streams = (0, 1, 2)
+# In these modes the command comes from the policy's declaration or from sbx, not from the caller.
+_DECLARED = ("plugin", "worker", "serve")
+
+
+class Request(NamedTuple):
+    policy: Policy
+    task: str
+    commands: tuple[Argv, ...]
+    mode: str = "exec"  # or run, or one of _DECLARED
+    cwd: str | None = None
+    backend: str = "auto"
+    in_place: bool = False
+    stage: bool = False
+    dry_run: bool = False
+    require_evidence: bool = False
+    evidence_dir: str | None = None
+    sign_key: str | None = None
+    parent_run: str | None = None
+    wrapper: tuple[str, ...] = ()  # a tracer to start the sandbox under
+    wait: bool = False  # for a person's decision
+    approval_file: str | None = None
+    request_file: str | None = None
+
+
+class Outcome(NamedTuple):
+    run_id: str
+    ending: Ending
+    receipt: str | None
+
+
+class Synced(NamedTuple):
+    """What became of the staged writes of a command that is still running."""
+
+    discarded: list[str]
+    conflicts: list[Conflict]
+    problems: list[str]
+
+
+def launch(request: Request, streams: Streams = INHERITED, *, foreground: bool = False) -> Outcome:
+    """Run the commands in order, stopping at the first failure.
+
+    In the `foreground` the command shares sbx's terminal and gets its signals.
+    """
+    with Run(request) as run, contextlib.ExitStack() as stack:
+        share_terminal = foreground and has_terminal()
+        forwarder = stack.enter_context(Forwarder(shares_terminal=share_terminal)) if foreground else None
+        status = 0
+        for argv in request.commands:
+            if forwarder and forwarder.undelivered:
+                status = 128 + forwarder.undelivered[0]
+                break
+            running = run.start(argv, streams, share_terminal=share_terminal)
+            if forwarder:
+                forwarder.on_resize = running.relay.resize if running.relay else forwarder.on_resize
+                forwarder.attach(running.process.send_signal)
+            status = run.wait(running).status
+            if forwarder:
+                forwarder.attach(None)
+            if status:
+                break
+        return run.finish(status)
+
+
+class Run:
+    """One run, from its gates to its receipt. Leaving the `with` block ends whatever is left of it."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.envelope = request.policy.task(request.task)
+        self.id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
+        self.all_or_nothing = request.stage or request.dry_run or self.envelope.writes == "staged"
+        self._started: dict[Running, tuple[Argv, float]] = {}
+        self._commands: list[CommandRun] = []
+        self._discarded: list[str] = []
+        self._conflicts: list[Conflict] = []
+        self._authorisation: dict[str, Any] | None = None
+        self._outcome: Outcome | None = None
+
+        check_resources(request.policy, self.envelope)
+        for argv in request.commands if request.mode not in _DECLARED else ():
+            self._check_command(argv)
+        if self.envelope.external_side_effect != "denied":
+            raise SbxError(
+                "network access and approvals are not built yet", "Use external_side_effect: denied."
+            )
+        self.backend = choose_backend(
+            request.backend, request.policy, self.envelope, in_place=request.in_place
+        )
+        sweep(request.policy.workspace)
+        view = self._view(request.commands, own_program=request.mode == "serve")
+        self.recorder = Recorder(
+            Beginning(
+                run_id=self.id,
+                mode=request.mode,
+                view=view,
+                backend=self.backend.name,
+                guarantees=self.backend.guarantees,
+                commands=request.commands,
+                requires_evidence=request.require_evidence,
+                evidence_dir=request.evidence_dir,
+                sign_key=request.sign_key,
+                parent_run=request.parent_run,
+            )
+        )
+        with contextlib.ExitStack() as undo:
+            self.sandbox = undo.enter_context(contextlib.closing(Sandbox(view, self.backend, self.id)))
+            originals = (
+                f"{self.sandbox.places.directory}/originals" if self.recorder.needs_originals else None
+            )
+            self._ledger = Ledger(view, originals)
+            self.recorder.begin()
+            self._cleanup = undo.pop_all()
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._cleanup:
+            if self._outcome is None:
+                status = error.status if isinstance(error, SbxError) else CANNOT_START
+                cause = error.cause if isinstance(error, SbxError) else "the run was interrupted"
+                self.finish(status, problems=[cause])
+
+    def _check_command(self, argv: Argv) -> None:
+        if not argv or any("\0" in word for word in argv):
+            raise SbxError("there is no command to run, or it holds a NUL", "Put the command after `--`.")
+        if allowing_entry(self.envelope, argv):
+            return
+        policy, envelope = self.request.policy, self.envelope
+        record_refusal(policy, envelope, argv, "not in command_scope")
+        allowed = "".join(f"\n  {command.text}" for command in envelope.command_scope)
+        allowed = f":{allowed}" if allowed else " no command."
+        raise SbxError(
+            f"the task '{envelope.task_class}' may not run: {shell_line(argv)}",
+            f"Its command_scope ({policy.at(envelope.line)}) allows{allowed}",
+            REFUSED,
+        )
+
+    def _view(self, commands: Sequence[Argv], *, own_program: bool = False) -> View:
+        request = self.request
+        cwd = os.path.realpath(request.cwd) if request.cwd else current_directory()
+        layout = self.backend.layout(Layout(staged=self.all_or_nothing, layers=True))
+        names = [argv[0] for argv in commands]
+        view = resolve_view(
+            request.policy, self.envelope, cwd, names, entries_select_toolchains=not own_program
+        )
+        if not layout.staged:
+            create_write_directories(view)
+        return lay_out(view, layout)
+
+    @contextlib.contextmanager
+    def sandbox_for(self, argv: Argv) -> Iterator[Sandbox]:
+        """One more sandbox of this run, for a command that was not known when it began."""
+        self._check_command(argv)
+        with contextlib.closing(Sandbox(self._view([argv]), self.backend, self.id)) as sandbox:
+            yield sandbox
+
+    def start(
+        self, argv: Argv, streams: Streams, *, sandbox: Sandbox | None = None, share_terminal: bool = False
+    ) -> Running:
+        """Start one of the request's commands, or the one that `sandbox_for` was given."""
+        # A server's stdout is its protocol, and sbx's own tool worker is no command of the task's.
+        is_server = sandbox is None and self.request.mode in ("plugin", "serve")
+        is_own = sandbox is None and self.request.mode == "serve"
+        if not is_own:
+            self.recorder.command_starts(argv)
+        started = time.time()
+        running = (sandbox or self.sandbox).start(
+            argv,
+            streams,
+            sink=self.recorder.output if self.recorder.logs_output and not is_server else None,
+            wrapper=self.request.wrapper,
+            share_terminal=share_terminal,
+            limited=not is_own,
+        )
+        if not is_own:
+            self._started[running] = (argv, started)
+        return running
+
+    def wait(self, running: Running) -> Exit:
+        ended = running.wait()
+        if running in self._started:
+            argv, started = self._started.pop(running)
+            self._commands.append(
+                CommandRun(
+                    argv,
+                    ended.status,
+                    started,
+                    time.time(),
+                    ended.peak_memory,
+                    ended.cpu_seconds,
+                    ended.limit,
+                )
+            )
+        return ended
+
+    def sync(self, sandbox: Sandbox | None = None, *, succeeded: bool = True) -> Synced:
+        """Apply the staged writes now, for a server whose reply must be true.
+
+        Under `staged`, each sync is all or nothing. What is not applied is taken back in the sandbox.
+        """
+        sandbox = sandbox or self.sandbox
+        pending = sandbox.pending()
+        withheld = self.request.dry_run or (
+            self.all_or_nothing and (not succeeded or bool(pending.discarded))
+        )
+        conflicts = [] if withheld else self._apply(sandbox, pending)
+        for path in sorted([*(edit.path for edit in pending.edits), *pending.discarded]):
+            sandbox.skeleton.reset(path)
+        self._discarded += pending.discarded
+        self._conflicts += conflicts
+        problems = self._write_problems(pending.discarded, conflicts)
+        if withheld and pending.edits:
+            problems.append("the task's writes are all or nothing, so none was applied")
+        return Synced(pending.discarded, conflicts, problems)
+
+    def _apply(self, sandbox: Sandbox, pending: Pending) -> list[Conflict]:
+        conflicts = sandbox.apply(pending.edits, all_or_nothing=self.all_or_nothing)
+        failed = {conflict.path for conflict in conflicts}
+        self._ledger.note_applied(edit for edit in pending.edits if edit.path not in failed)
+        return conflicts
+
+    def _write_problems(self, discarded: list[str], conflicts: list[Conflict]) -> list[str]:
+        problems = [str(conflict) for conflict in conflicts[:20]]
+        if len(conflicts) > 20:
+            problems.append(f"{len(conflicts) - 20} more files were not applied; the receipt lists them")
+        if discarded:
+            names = (relative_to(path, self.request.policy.workspace) for path in discarded)
+            problems.append(
+                f"discarded, as outside the write scope or not a plain file: {some_of(names, 20)}"
+            )
+        return problems
+
+    def finish(self, status: int, problems: Sequence[str] = ()) -> Outcome:
+        """End every process, take the evidence, apply what may be applied, and write the receipt."""
+        self.sandbox.stop()
+        for running in list(self._started):
+            self.wait(running)
+        ending = Ending(status, [*problems], self._commands, [], False, [], [], self._authorisation, [])
+        self._outcome = Outcome(self.id, ending, None)  # whatever happens next, it happens once
+        for command in self._commands:
+            if command.limit:
+                from sandbox.runtime.limits import describe_limit
+
+                ending.problems.append(describe_limit(command.limit, self.envelope.limits))
+        try:
+            ending = self._settle_writes(ending)
+        except (OSError, SbxError) as error:
+            ending.problems.append(
+                describe(error) if isinstance(error, OSError) else f"{error.cause}. {error.fix}"
+            )
+        ending = ending._replace(status=status or (RUN_FAILED if ending.problems else 0))
+        self._outcome = Outcome(self.id, ending, self.recorder.finish(ending))
+        return self._outcome
+
+    def _settle_writes(self, ending: Ending) -> Ending:
+        pending = self.sandbox.pending()
+        changes: list[Change] = self._ledger.changes(pending.edits, self.sandbox.skeleton.root)
+        ending = ending._replace(changes=changes, discarded=self._discarded + pending.discarded)
+        ending.problems.extend(self._write_problems(pending.discarded, []))
+        ending.problems.extend(self.recorder.collect_evidence(ending))
+        if self.request.dry_run or (self.all_or_nothing and (ending.status or ending.problems)):
+            return ending._replace(conflicts=self._conflicts)
+        conflicts = self._apply(self.sandbox, pending)
+        ending.problems.extend(self._write_problems([], conflicts))
+        return ending._replace(
+            applied=not (conflicts and self.all_or_nothing), conflicts=self._conflicts + conflicts
+        )

@@ -1,0 +1,1 @@
+"""The plugin gateway, sbx's own server, and client set-up."""

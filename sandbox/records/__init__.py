@@ -1,0 +1,1 @@
+"""Evidence, receipts, the audit log and approvals."""

@@ -1,0 +1,42 @@
+"""What the launcher tells the records about a run."""
+
+from typing import Any, NamedTuple
+
+from sandbox.runtime.apply import Conflict
+from sandbox.runtime.ledger import Change
+from sandbox.view.model import View
+
+
+class Beginning(NamedTuple):
+    run_id: str
+    mode: str  # exec, run, plugin, worker or serve
+    view: View
+    backend: str
+    guarantees: frozenset[str]
+    commands: tuple[tuple[str, ...], ...]
+    requires_evidence: bool
+    evidence_dir: str | None
+    sign_key: str | None
+    parent_run: str | None
+
+
+class CommandRun(NamedTuple):
+    argv: tuple[str, ...]
+    status: int
+    started: float  # seconds since the epoch
+    ended: float
+    peak_memory: int  # bytes
+    cpu_seconds: float
+    limit: str | None
+
+
+class Ending(NamedTuple):
+    status: int  # what sbx exits with
+    problems: list[str]  # why that is not the command's own status
+    commands: list[CommandRun]
+    changes: list[Change]
+    applied: bool  # whether the staged changes, but for the conflicts, reached the host
+    discarded: list[str]
+    conflicts: list[Conflict]
+    authorisation: dict[str, Any] | None  # the approval that was spent
+    connections: list[dict[str, Any]]  # through the proxy; each has host, port and allowed
