@@ -1,0 +1,3 @@
+import { format } from "@shop/money";
+
+export const summary = (prices: number[]): string => format(prices.reduce((a, b) => a + b, 0));

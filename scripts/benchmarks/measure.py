@@ -1,0 +1,66 @@
+"""What the benchmarks share. Each compares work that is interleaved in one run, as a ratio."""
+
+import contextlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
+
+from harness import Project
+
+from sandbox.host.files import remove_tree
+
+
+@contextlib.contextmanager
+def scratch_project(**options):
+    root = tempfile.mkdtemp(prefix="sbxb-")
+    try:
+        project = Project(root, **options)
+        project.write({"src/a.txt": "alpha\n"})
+        project.policy()
+        yield project
+    finally:
+        remove_tree(root)
+
+
+def runner(project, *argv):
+    """Work that runs a command in the project, and fails if it does."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+
+    def run():
+        result = subprocess.run(argv, cwd=project.workspace, env=project.env, **streams)
+        if result.returncode:
+            sys.exit(f"{argv[:8]} exited with {result.returncode}: {result.stderr.decode()}")
+
+    return run
+
+
+def medians(work, rounds, warm_up=1):
+    """The median seconds of each of {name: function}, called in shuffled rounds."""
+    shuffle = random.Random(0).shuffle
+    times = {name: [] for name in work}
+    for _ in range(warm_up + rounds):
+        order = list(work)
+        shuffle(order)
+        for name in order:
+            start = time.perf_counter()
+            work[name]()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(taken[warm_up:]) for name, taken in times.items()}
+
+
+def show(what, figure, *, at_most=None, at_least=None, detail=""):
+    """One line of a benchmark's report."""
+    bar = f"at most {at_most:g}" if at_most is not None else f"at least {at_least:g}"
+    met = figure <= at_most if at_most is not None else figure >= at_least
+    print(f"{what:<58} {figure:8.2f}  {bar:<14} {'ok' if met else 'MISSED':<7} {detail}", flush=True)
+
+
+def show_ratio(what, times, name, baseline, at_most):
+    detail = f"{times[name] * 1000:.1f} ms / {times[baseline] * 1000:.1f} ms"
+    show(what, times[name] / times[baseline], at_most=at_most, detail=detail)

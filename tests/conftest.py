@@ -1,0 +1,115 @@
+import functools
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import ROOT, SBX, Project, unavailable
+from setups import SETUPS
+
+from sandbox.host.files import remove_tree
+
+NOBODY = 12345
+RUNTIME_MODULES = "click defusedxml h11 landlock markdown_it mdurl psutil pygments pyseccomp rich yaml"
+
+
+def open_directory():
+    """Unlike tmp_path, another user can enter it, and its name is short enough for Unix sockets."""
+    path = os.path.realpath(tempfile.mkdtemp(prefix="sbxt-"))
+    os.chmod(path, 0o755)
+    return path
+
+
+@pytest.fixture
+def make_project():
+    roots = []
+
+    def make(**options):
+        roots.append(open_directory())
+        project = Project(roots[-1], **options)
+        project.write({"src/a.txt": "alpha\n"})
+        project.policy()
+        return project
+
+    yield make
+    for root in roots:
+        remove_tree(root)
+
+
+@functools.cache
+def guarantees(backend, env=()):
+    """What `sbx doctor` says that a backend gives here, or None if it does not start."""
+    root = open_directory()
+    try:
+        report = json.loads(Project(root, env=env).sbx("doctor", "--json").stdout)["backends"].get(
+            backend, {}
+        )
+    finally:
+        remove_tree(root)
+    return frozenset(report["guarantees"]) if report.get("available") else None
+
+
+@pytest.fixture
+def project(make_project):
+    """A project on the bubblewrap backend."""
+    if guarantees("bwrap") is None:
+        unavailable("bubblewrap does not start here")
+    return make_project(env={"SBX_BACKEND": "bwrap"})
+
+
+@pytest.fixture(params=SETUPS, ids=lambda setup: setup.name)
+def anywhere(request, make_project):
+    """A project in each setup in turn. Its `gives` holds the backend's guarantees."""
+    setup = request.param
+    gives = guarantees(setup.backend, setup.env)
+    if gives is None:
+        unavailable(f"the {setup.backend} backend does not start here")
+    options = {}
+    if setup.unprivileged and os.geteuid() == 0:
+        options = {"uid": NOBODY, "sbx": request.getfixturevalue("public_sbx")}
+    project = make_project(env={"SBX_BACKEND": setup.backend, **dict(setup.env)}, **options)
+    project.gives = gives
+    return project
+
+
+@pytest.fixture(scope="session")
+def public_sbx():
+    """A copy of the installation that any user can run, wherever the checkout is."""
+    root = Path(open_directory())
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
+    packages = next(root.glob("lib/*/site-packages"))
+    for name in RUNTIME_MODULES.split():
+        source = Path(importlib.util.find_spec(name).origin)
+        if source.name == "__init__.py":
+            shutil.copytree(source.parent, packages / name)
+        else:
+            shutil.copy(source, packages)
+    shutil.copytree(ROOT / "sandbox", packages / "sandbox")
+    shutil.copytree(ROOT / "profiles", packages / "sandbox/profiles")
+    subprocess.run([root / "bin/python", "-m", "compileall", "-q", packages / "sandbox"], check=True)
+    program = root / "bin/sbx"
+    program.write_text(f"#!{root}/bin/python\nfrom sandbox.cli.entry import main\nmain()\n")
+    shutil.copymode(SBX, program)
+    try:
+        subprocess.run([program, "--version"], user=NOBODY, cwd="/", check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        unavailable(f"another user cannot run {sys.base_prefix}")
+    yield str(program)
+    remove_tree(str(root))
+
+
+@pytest.fixture
+def in_process(project, monkeypatch):
+    """`project`, with this process given its environment and directory, for calls into the package."""
+    for name in list(os.environ):
+        if name not in ("SBX_TEST_STRICT", "PYTEST_CURRENT_TEST"):
+            monkeypatch.delenv(name)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(project.workspace)
+    return project
