@@ -18,6 +18,10 @@ def open_backend(name: str, policy: Policy | None, *, in_place: bool = False) ->
         from sandbox.backends.bwrap import Bwrap
 
         return Bwrap(policy)
+    if name == "seatbelt" and sys.platform == "darwin":
+        from sandbox.backends.seatbelt import Seatbelt
+
+        return Seatbelt(policy, in_place=in_place)
     raise SbxError(f"the {name} backend does not run on this system", "Use --backend auto.")
 
 
