@@ -1,0 +1,1 @@
+"""Writing policies: start one, check it, edit it, and derive it from runs and from other tools."""

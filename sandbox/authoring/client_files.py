@@ -1,0 +1,180 @@
+"""Read other tools' settings, and take an MCP server from them without taking a secret."""
+
+import json
+import os
+import re
+import stat
+import tomllib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from sandbox.host.errors import SbxError, describe
+from sandbox.host.state import home
+from sandbox.policy.document import read_document
+
+LARGEST_SETTINGS = 64 << 20  # ~/.claude.json also holds history
+LARGEST_WITH_COMMENTS = 256 << 10  # the JSON5 reader is slow
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_SECRET_NAME = re.compile(
+    r"(?i)token|secret|passw|passphrase|credential|auth(?!or)|authoriz|bearer|cookie|apikey"
+    r"|(^|[\W_])(key|keys|pat|pwd|pass|dsn)($|[\W_])"
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s@]*:[^/\s@]*@|https?://[^/\s@]+@|(?i:\bbearer\s+\S)|PRIVATE KEY"
+    r"|\b(sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|AKIA|AIza|eyJ)[\w.-]{12}"
+)
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SETTING = re.compile(r"([\w-]{1,80})[\"']?\s*[=:]\s*(?!//)\S")
+_REFERENCE = re.compile(r"\$\{([^{}]*)\}")
+_WORKSPACE = re.compile(r"\$\{(workspaceFolder|workspaceRoot|CLAUDE_PROJECT_DIR(:-\.)?)\}")
+# The sandbox has its own, or passes them on anyway.
+_PROVIDED = ("HOME", "TMPDIR", "PATH", "SBX_TASK", "SBX_RUN_ID")
+
+
+def read_text(path: str) -> str | None:
+    """A settings file as it is saved, with its BOM and line ends. None if there is none."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise SbxError(f"{path} is not a regular file", "Name a settings file.")
+            content = file.read(LARGEST_SETTINGS + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise SbxError(
+            f"cannot read {path}: {error.strerror or describe(error)}", "Check its path and permissions."
+        ) from None
+    if len(content) > LARGEST_SETTINGS:
+        raise SbxError(f"{path} is larger than 64 MiB", "Check that it is a settings file.")
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise SbxError(f"{path}:{line}: the file is not UTF-8", "Save it as UTF-8.") from None
+
+
+def read_settings(path: str) -> dict[str, Any] | None:
+    text = read_text(path)
+    return None if text is None else parse_settings(path, text)
+
+
+def parse_settings(path: str, text: str) -> dict[str, Any]:
+    """TOML or YAML by the file's name, otherwise JSON, which may have comments and trailing commas."""
+    text = text.removeprefix("\ufeff")
+    kind = {".toml": "TOML", ".yaml": "YAML", ".yml": "YAML"}.get(os.path.splitext(path)[1], "JSON")
+    if not re.search(r"(?m)^[ \t]*[^#\s]", text):
+        return {}
+    try:
+        settings = {"TOML": _toml, "YAML": _yaml, "JSON": _json}[kind](path, text)
+    except (ValueError, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else error
+        raise SbxError(f"{path} is not valid {kind}: {cause}", "Correct it, and try again.") from None
+    if not isinstance(settings, dict):
+        raise SbxError(f"{path} does not hold keys and values", "Check that it is a settings file.")
+    return settings
+
+
+def _toml(path: str, text: str) -> object:
+    return tomllib.loads(text)
+
+
+def _yaml(path: str, text: str) -> object:
+    read_document(path, text.encode())  # refuses tags and unbounded aliases, and quotes no line
+    try:
+        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(error.problem) from None
+
+
+def _json(path: str, text: str) -> object:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        if len(text) > LARGEST_WITH_COMMENTS:
+            raise ValueError(f"{error}; comments are read only in a file of up to 256 KiB") from None
+    import json5
+
+    try:
+        return json5.loads(text)
+    except ValueError as error:
+        raise ValueError(str(error).replace("<string>:", "line ")) from None
+
+
+class Unusable(Exception):
+    """Why an entry cannot become a plugin. The text holds no value from the entry."""
+
+
+class Server(NamedTuple):
+    """A stdio server. Variables are names only: their values stay in the client's settings."""
+
+    command: tuple[str, ...]
+    env: tuple[str, ...]
+    secrets: tuple[str, ...]
+
+
+def server_from(entry: object, workspace: str) -> Server:
+    """One entry of a client's list of servers. A plugin starts in `workspace`. Raises Unusable."""
+    if not isinstance(entry, dict):
+        raise Unusable("its entry is not a table of settings")
+    if not entry.get("command"):
+        remote = any(key in entry for key in ("url", "serverUrl", "httpUrl"))
+        raise Unusable("it is a remote server, with no process to confine" if remote else "it has no command")
+    arguments, variables = entry.get("args") or [], entry.get("env") or {}
+    forwarded = entry.get("env_vars") or []
+    if not isinstance(arguments, list) or not isinstance(forwarded, list) or not isinstance(variables, dict):
+        raise Unusable("its args must be a list, and its env a table")
+    words = [entry["command"], *arguments]
+    if not all(type(word) in (str, int, float) and "\0" not in str(word) for word in words):
+        raise Unusable("its command and args must be text")
+    command = tuple(_expanded(str(word)) for word in words)
+    for position in secret_positions(command):
+        where = f"argument {position}" if position else "command"
+        raise Unusable(f"its {where} looks like a secret; pass that in a variable instead")
+    directory = _expanded(str(entry.get("cwd") or "."))
+    if os.path.normpath(os.path.join(workspace, directory)) != workspace:
+        raise Unusable("it sets cwd, and a plugin starts in the workspace")
+    names = [item.get("name") if isinstance(item, dict) else item for item in forwarded]
+    values = {
+        str(name): str(value) for name, value in (dict.fromkeys(map(str, names), "") | variables).items()
+    }
+    if not all(re.fullmatch(_NAME, name) for name in values):
+        raise Unusable("one of its variables has a name that a policy cannot hold")
+    passed = [name for name in values if name not in _PROVIDED]
+    secrets = tuple(name for name in passed if is_secret_name(name) or looks_secret(values[name]))
+    return Server(command, tuple(name for name in passed if name not in secrets), secrets)
+
+
+def _expanded(word: str) -> str:
+    word = _WORKSPACE.sub(".", word)
+    word = re.sub(r"\$\{(userHome|HOME|env:HOME)\}", lambda _: home(), word)
+    if _REFERENCE.search(word):
+        raise Unusable("its command uses a ${...} variable, which a policy does not expand")
+    return word
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
+
+
+def looks_secret(text: str) -> bool:
+    """Errs towards yes: a token's prefix, a password in a URL, `key=...`, or a long random word."""
+    return (
+        bool(_SECRET_VALUE.search(text))
+        or any(is_secret_name(match[1]) for match in _SETTING.finditer(text))
+        or any(len(re.findall(r"[0-9]+", word)) > 1 for word in _LONG_WORD.findall(text))
+    )
+
+
+def secret_positions(words: tuple[str, ...]) -> Iterator[int]:
+    """The words of a command that may hold a secret, by themselves or as the value of an option."""
+    for position, word in enumerate(words):
+        pieces = [*words[max(position - 1, 0) : position], *word.split()]
+        follows_option = any(
+            re.fullmatch(r"-[\w-]+", option) and is_secret_name(option) and not value.startswith("-")
+            for option, value in zip(pieces, pieces[1:], strict=False)  # noqa: RUF007
+        )
+        if follows_option or looks_secret(word):
+            yield position

@@ -1,0 +1,217 @@
+"""Edit a policy's text. Comments, order, style, line ends and a BOM stay as they are.
+
+Every edit is parsed again: the result must be a valid policy that differs by that edit alone.
+"""
+
+import contextlib
+import difflib
+import os
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from sandbox.authoring.yaml_text import Span, Value, YamlText, block_lines
+from sandbox.host.errors import SbxError, describe
+from sandbox.host.files import write_atomically
+from sandbox.host.text import printable
+from sandbox.policy.document import Node, read_document
+from sandbox.policy.load import LARGEST_POLICY, policy_from_bytes
+
+_BOM = "\ufeff"
+_TASKS = "routing_policy"
+
+
+class Draft:
+    """A policy's text, with the edits made so far. Nothing is written before `save`."""
+
+    def __init__(self, path: str, original: str | None) -> None:
+        """`original` is None for a policy that does not exist yet; `add_task` starts it."""
+        self.path = path
+        self.original = original
+        self.text = original or ""
+
+    @classmethod
+    def open(cls, path: str) -> "Draft":
+        content = _read(path)
+        if content is not None:
+            policy_from_bytes(content, path, os.path.dirname(path))
+        return cls(path, None if content is None else content.decode())
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The policy as written: dictionaries, lists and strings, with aliases resolved."""
+        return dict(_plain(read_document(self.path, self.text.encode()))) if self.text else {}
+
+    @property
+    def tasks(self) -> dict[str, dict[str, Any]]:
+        return {task["task_class"]: task for task in _listed(self.data.get(_TASKS))}
+
+    def set_task_key(self, task: str, key: str, value: Value) -> None:
+        """In a list, the entries that stay keep their comments."""
+        data, index = self.data, list(self.tasks).index(task)
+        keys = _listed(data[_TASKS])[index]
+        old, keys[key] = keys.get(key), value
+        place = (_TASKS, index) if isinstance(data[_TASKS], list) else (_TASKS,)
+        self._change(data, lambda text: _set(text, place, key, old, value))
+
+    def add_task(self, task: Mapping[str, Value], comments: Sequence[str] = ()) -> None:
+        data, notes = self.data, [printable(comment) for comment in comments]
+        data[_TASKS] = [*_listed(data.get(_TASKS)), task]
+
+        def edit(text: str) -> str:
+            if not text:
+                lines = [*(f"# {note}" for note in notes), *block_lines(None, task, 2)]
+                return f"{_TASKS}:\n" + "".join(f"  {line}\n" for line in lines)
+            document = YamlText(text)
+            return document.append(_find(document, (_TASKS,)), None, task, notes)
+
+        self._change(data, edit)
+
+    def remove_task(self, task: str) -> None:
+        data, index = self.data, list(self.tasks).index(task)
+        data[_TASKS] = [kept for kept in _listed(data[_TASKS]) if kept["task_class"] != task]
+        self._change(data, lambda text: _remove(text, (_TASKS,), index))
+
+    def set_plugin(self, name: str, plugin: Mapping[str, Value]) -> None:
+        """Add the plugin, or replace the one of that name."""
+        data = self.data
+        others = data.get("plugins") or {}
+        data["plugins"] = plugins = others | {name: plugin}
+        if others:
+            self._change(data, lambda text: _set(text, ("plugins",), name, None, plugin))
+        else:
+            self._change(data, lambda text: _set(text, (), "plugins", None, plugins))
+
+    def remove_plugin(self, name: str) -> None:
+        data = self.data
+        del data["plugins"][name]
+        if data["plugins"]:
+            self._change(data, lambda text: _remove(text, ("plugins",), name))
+        else:
+            del data["plugins"]
+            self._change(data, lambda text: _remove(text, (), "plugins"))
+
+    def diff(self) -> str:
+        return unified_diff(self.original or "", self.text, os.path.basename(self.path))
+
+    def save(self) -> None:
+        if self.text == self.original:
+            return
+        if _read(self.path) != (None if self.original is None else self.original.encode()):
+            raise SbxError(f"{self.path} changed meanwhile, so it was left alone", "Run the command again.")
+        save(self.path, self.text)
+        self.original = self.text
+
+    def _change(self, expected: dict[str, Any], edit: Callable[[str], str]) -> None:
+        body = self.text.removeprefix(_BOM)
+        with contextlib.suppress(yaml.YAMLError, LookupError):
+            text = self.text.removesuffix(body) + edit(body)
+            try:
+                found = _plain(read_document(self.path, text.encode()))
+            except SbxError:
+                found = None
+            if found == _as_written(expected):
+                policy_from_bytes(text.encode(), self.path, os.path.dirname(self.path))
+                self.text = text
+                return
+        raise SbxError(
+            f"cannot edit {self.path} without changing something else in it",
+            "Write out what this part shares through an anchor (&name, *name), and make routing_policy"
+            " a list; or edit the file yourself.",
+        )
+
+
+def unified_diff(old: str, new: str, name: str) -> str:
+    """For a terminal: line ends are left out, and control characters are spelled."""
+    before, after = (text.removeprefix(_BOM).splitlines() for text in (old, new))
+    lines = difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", lineterm="")
+    return "".join("\t".join(map(printable, line.split("\t"))) + "\n" for line in lines)
+
+
+def save(path: str, text: str) -> None:
+    """Replace a user's file in one step. It keeps its mode and owner, and a link to it stays a link."""
+    target = os.path.realpath(path)
+    try:
+        old = os.stat(target) if os.path.exists(target) else None
+        write_atomically(target, text.encode(), 0o600 if old else 0o666)
+        if old:
+            with contextlib.suppress(PermissionError):  # only root can give a file away
+                os.chown(target, old.st_uid, old.st_gid)
+            os.chmod(target, stat.S_IMODE(old.st_mode))
+    except OSError as error:
+        raise SbxError(
+            f"cannot write {path}: {error.strerror}", "Check that its directory exists and is writable."
+        ) from None
+
+
+def _read(path: str) -> bytes | None:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return file.read(LARGEST_POLICY + 1) or b""
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise SbxError(f"cannot read {path}: {describe(error)}", "Check its path and permissions.") from None
+
+
+def _plain(node: Node) -> Any:
+    if node.is_list:
+        return [_plain(item) for item in node.items()]
+    if isinstance(node.raw, yaml.MappingNode):
+        return {key: _plain(value) for key, value in node.mapping("the policy").items()}
+    return None if node.is_null else node.text("a value")
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_written(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_written(item) for item in value]
+    return None if value is None else str(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+Place = tuple[str | int, ...]
+
+
+def _position(parent: Span, step: str | int) -> int:
+    index = step if isinstance(step, int) else parent.index(step)
+    if index is None:
+        raise KeyError(step)
+    return index
+
+
+def _find(document: YamlText, place: Place) -> Span:
+    span = document.root
+    for step in place:
+        span = span.entries()[_position(span, step)][1]
+    return span
+
+
+def _remove(text: str, place: Place, step: str | int) -> str:
+    document = YamlText(text)
+    parent = _find(document, place)
+    return document.remove(parent, _position(parent, step))
+
+
+def _set(text: str, place: Place, key: str, old: Any, value: Value) -> str:
+    document = YamlText(text)
+    parent = _find(document, place)
+    index = parent.index(key)
+    if index is None:
+        return document.append(parent, key, value)
+    if isinstance(value, list | tuple) and value and old and parent.entries()[index][1].is_list:
+        kept = [item for item in old if item in value]
+        if kept == list(value[: len(kept)]):
+            for item in value[len(kept) :]:
+                document = YamlText(document.append(_find(document, (*place, key)), None, item))
+            text = document.text
+            for position in reversed(range(len(old))):
+                text = text if old[position] in value else _remove(text, (*place, key), position)
+            return text
+    return document.replace(parent, index, value)
