@@ -16,7 +16,7 @@ from sandbox.host.files import relative_to
 from sandbox.host.text import shell_line, some_of
 from sandbox.policy.commands import allowing_entry
 from sandbox.policy.load import current_directory
-from sandbox.policy.model import Policy
+from sandbox.policy.model import Envelope, Policy
 from sandbox.policy.scopes import check_resources
 from sandbox.records.facts import Beginning, CommandRun, Ending
 from sandbox.records.recorder import Recorder, record_refusal
@@ -41,6 +41,8 @@ class Request(NamedTuple):
     task: str
     commands: tuple[Argv, ...]
     mode: str = "exec"  # or run, or one of _DECLARED
+    asked: Argv | None = None  # in a declared mode, a caller's own command that stands behind `commands`
+    brief: str | None = None  # what a worker is given on stdin, which an approval must cover
     cwd: str | None = None
     backend: str = "auto"
     in_place: bool = False
@@ -113,6 +115,8 @@ class Run:
         check_resources(request.policy, self.envelope)
         for argv in request.commands if request.mode not in _DECLARED else ():
             self._check_command(argv)
+        if request.asked is not None:
+            self._check_command(request.asked)
         if self.envelope.external_side_effect != "denied":
             raise SbxError(
                 "network access and approvals are not built yet", "Use external_side_effect: denied."
@@ -170,13 +174,15 @@ class Run:
             REFUSED,
         )
 
-    def _view(self, commands: Sequence[Argv], *, own_program: bool = False) -> View:
+    def _view(
+        self, commands: Sequence[Argv], *, own_program: bool = False, envelope: Envelope | None = None
+    ) -> View:
         request = self.request
         cwd = os.path.realpath(request.cwd) if request.cwd else current_directory()
         layout = self.backend.layout(Layout(staged=self.all_or_nothing, layers=True))
         names = [argv[0] for argv in commands]
         view = resolve_view(
-            request.policy, self.envelope, cwd, names, entries_select_toolchains=not own_program
+            request.policy, envelope or self.envelope, cwd, names, entries_select_toolchains=not own_program
         )
         if not layout.staged:
             create_write_directories(view)
@@ -187,6 +193,13 @@ class Run:
         """One more sandbox of this run, for a command that was not known when it began."""
         self._check_command(argv)
         with contextlib.closing(Sandbox(self._view([argv]), self.backend, self.id)) as sandbox:
+            yield sandbox
+
+    @contextlib.contextmanager
+    def own_sandbox(self, envelope: Envelope, programs: Sequence[str]) -> Iterator[Sandbox]:
+        """One more sandbox of this run, for programs of sbx's own choosing. It is given no proxy."""
+        view = self._view([(program,) for program in programs], own_program=True, envelope=envelope)
+        with contextlib.closing(Sandbox(view, self.backend, self.id)) as sandbox:
             yield sandbox
 
     def start(
