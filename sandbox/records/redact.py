@@ -1,0 +1,190 @@
+"""Keep declared secrets, and what looks like a token, out of every record."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from sandbox.policy.model import Envelope
+
+_START = rb"(?<![A-Za-z0-9])"
+_KEY_BODY = rb"(?:[A-Za-z0-9+/=:,\s\\]|-(?!-))"
+# Each shape has a substring that it must hold, so that ordinary text compiles no expression.
+_SHAPES: tuple[tuple[str, bytes, bytes], ...] = (
+    *(("github-token", b"gh%c_" % kind, rb"gh%c_[A-Za-z0-9]{36,255}" % kind) for kind in b"pousr"),
+    ("github-token", b"github_pat_", rb"github_pat_\w{22,255}"),
+    ("gitlab-token", b"glpat-", rb"glpat-[\w.-]{20,255}"),
+    ("npm-token", b"npm_", rb"npm_[A-Za-z0-9]{36,255}"),
+    ("pypi-token", b"pypi-AgE", rb"pypi-AgE[\w-]{50,4096}"),
+    ("aws-key-id", b"AKIA", rb"AKIA[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    ("aws-key-id", b"ASIA", rb"ASIA[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    ("google-key", b"AIza", _START + rb"AIza[\w-]{35}"),
+    ("slack-token", b"xox", rb"xox[abeprs]-[A-Za-z0-9-]{10,255}"),
+    ("stripe-key", b"k_live_", rb"[rs]k_live_[A-Za-z0-9]{16,255}"),
+    ("api-key", b"sk-", _START + rb"sk-(?:(?:ant|proj|svcacct|admin)-[\w-]{20,512}|[A-Za-z0-9]{32,512})"),
+    ("jwt", b".eyJ", _START + rb"eyJ[\w-]{8,1024}+\.eyJ[\w-]{8,8192}+\.[\w-]{0,2048}"),
+    ("bearer-token", b"earer ", rb"(?<=[Bb]earer )(?=[\w.~+/-]{0,64}\d)[\w.~+/-]{20,8192}=*"),
+    ("url-password", b"://", rb"://[^\s:/@\"'<>]{0,255}+:(?P<secret>[\w.~%!$&*+,;=:-]{1,1024}+)@"),
+    (
+        "private-key",
+        b"PRIVATE KEY",
+        rb"-----BEGIN[A-Z ]{0,20} PRIVATE KEY(?: BLOCK)?-----"
+        rb"(?:%b{32,16000}+(?:-----END[A-Z ]{1,40}-----)?|%b{0,32}\Z)" % (_KEY_BODY, _KEY_BODY),
+    ),
+)
+_LONGEST_SHAPE = 1 << 14
+_SHORTEST_ENCODED = 6  # a shorter piece of base64 would be found everywhere
+_BREAKS = b"\r\n"
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+class Redactor:
+    """Replaces each secret with `[redacted:NAME]`. Line breaks inside a secret do not hide it."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._needles = {form: name for name, value in secrets.items() for form in _forms(value)}
+        # No match is longer, even if it is wrapped over many lines.
+        self.reach = _LONGEST_SHAPE + 2 * max(map(len, self._needles), default=0)
+
+    def text(self, text: str) -> str:
+        raw = text.encode(errors="backslashreplace")
+        spans = self._spans(raw)
+        return _replace(raw, spans).decode(errors="replace") if spans else text
+
+    def data(self, value: Any) -> Any:
+        """A JSON value with every string redacted, keys too."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.data(key): self.data(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(item) for item in value]
+        return value
+
+    def find(self, raw: bytes) -> str | None:
+        """The name of the first secret in `raw`."""
+        return next((span.name for span in self._spans(raw)), None)
+
+    def stream(self) -> "Stream":
+        return Stream(self)
+
+    def _spans(self, raw: bytes) -> list[_Span]:
+        """In order, with overlapping ones joined."""
+        spans: list[_Span] = []
+        for span in sorted([*self._declared(raw), *_shaped(raw)], key=lambda span: span.start):
+            if spans and span.start < spans[-1].end:
+                spans[-1] = spans[-1]._replace(end=max(span.end, spans[-1].end))
+            else:
+                spans.append(span)
+        return spans
+
+    def _declared(self, raw: bytes) -> Iterator[_Span]:
+        joined = raw.translate(None, _BREAKS) if self._needles else b""
+        place = None
+        for needle, name in self._needles.items():
+            start = joined.find(needle)
+            while start >= 0:
+                place = place or _places_in(raw)
+                yield _Span(place(start), place(start + len(needle) - 1) + 1, name)
+                start = joined.find(needle, start + len(needle))
+
+    def _unfinished(self, raw: bytes) -> int:
+        """Where a secret may have begun that the next bytes could complete."""
+        offset = max(0, len(raw) - self.reach)
+        joined = raw[offset:].translate(None, _BREAKS) if self._needles else b""
+        earliest = len(joined)
+        for needle in self._needles:
+            start = joined.find(needle[:1], max(0, len(joined) - len(needle) + 1), earliest)
+            while start >= 0 and not needle.startswith(joined[start:]):
+                start = joined.find(needle[:1], start + 1, earliest)
+            earliest = start if start >= 0 else earliest
+        return offset + _places_in(raw[offset:])(earliest) if earliest < len(joined) else len(raw)
+
+
+class Stream:
+    """Redacts bytes that arrive in pieces. It holds back what is not yet decided, mostly one line."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._held = bytearray()
+        self.found = False  # whether anything was replaced
+
+    def feed(self, data: bytes) -> bytes:
+        self._held += data
+        reach = self._redactor.reach
+        if b"\n" not in data and len(self._held) < 4 * reach:
+            return b""
+        raw = bytes(self._held)
+        spans = self._redactor._spans(raw)
+        cut = max(raw.rfind(b"\n", 0, self._redactor._unfinished(raw)) + 1, len(raw) - 2 * reach)
+        for span in reversed(spans):
+            if span.start < cut <= span.end:  # it may go on
+                cut = span.start if len(raw) - span.start < 3 * reach else span.end
+        return self._release(raw[:cut], [span for span in spans if span.end <= cut])
+
+    def finish(self) -> bytes:
+        raw = bytes(self._held)
+        return self._release(raw, self._redactor._spans(raw))
+
+    def _release(self, raw: bytes, spans: list[_Span]) -> bytes:
+        del self._held[: len(raw)]
+        self.found = self.found or bool(spans)
+        return _replace(raw, spans)
+
+
+def redactor_for(envelope: Envelope) -> Redactor:
+    return Redactor({name: os.environ[name] for name in envelope.secrets if name in os.environ})
+
+
+def _shaped(raw: bytes) -> Iterator[_Span]:
+    for name, hint, pattern in _SHAPES:
+        if hint in raw:
+            for match in re.finditer(pattern, raw):
+                yield _Span(*match.span(match.lastgroup or 0), name)
+
+
+def _replace(raw: bytes, spans: list[_Span]) -> bytes:
+    pieces, position = [], 0
+    for span in spans:
+        pieces += [raw[position : span.start], f"[redacted:{span.name}]".encode()]
+        position = span.end
+    return b"".join([*pieces, raw[position:]])
+
+
+def _places_in(raw: bytes) -> Callable[[int], int]:
+    """From an index into `raw` without its line breaks to the index into `raw`."""
+    from bisect import bisect_right
+
+    breaks = [match.start() - count for count, match in enumerate(re.finditer(rb"[\r\n]", raw))]
+    return lambda index: index + bisect_right(breaks, index)
+
+
+def _forms(value: str) -> list[bytes]:
+    """The spellings of a secret that programs commonly print, without line breaks."""
+    import base64
+    import json
+    from urllib.parse import quote_from_bytes
+
+    value = value.strip()
+    raw = os.fsencode(value)
+    markup = raw.replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
+    quoted = markup.replace(b'"', b"&quot;")
+    forms = [raw, markup, quoted, quoted.replace(b"'", b"&apos;"), raw.replace(b"'", b"'\"'\"'")]
+    for ascii_only in (True, False):
+        forms.append(json.dumps(value, ensure_ascii=ascii_only)[1:-1].encode(errors="backslashreplace"))
+    for safe in ("", "/", "*", "!*'()"):
+        url = quote_from_bytes(raw, safe).encode()
+        forms += [url, url.replace(b"%20", b"+"), re.sub(rb"%..", lambda match: match[0].lower(), url)]
+    encoded = [raw.hex().encode()]
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        encoded.append(encode(raw))
+        # Inside a longer text a secret begins at one of three offsets, and its edges mix with its neighbours.
+        for shift, mixed in ((0, 0), (1, 2), (2, 3)):
+            encoded.append(encode(bytes(shift) + raw)[mixed : (shift + len(raw)) * 4 // 3])
+    forms += [form for form in encoded if len(form) >= _SHORTEST_ENCODED]
+    return [form.translate(None, _BREAKS) for form in forms if form]
