@@ -178,3 +178,11 @@ def ok(result):
     """The output of a run that must have succeeded."""
     assert result.returncode == 0, f"{result.returncode}\n{result.stdout}\n{result.stderr}"
     return result.stdout
+
+
+def probe(project, steps, **options):
+    """Try tests/probe.py's operations in one sandbox. Returns how each ended, and sbx's result."""
+    source = (ROOT / "tests/probe.py").read_text()
+    result = project.exec("python3", "-I", "-c", source, json.dumps(steps), **options)
+    assert result.stdout, result.stderr
+    return json.loads(result.stdout), result
