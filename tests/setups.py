@@ -1,5 +1,6 @@
 """The ways to run sbx that the conformance table and the field cases are held to."""
 
+import sys
 from typing import NamedTuple
 
 
@@ -13,4 +14,10 @@ class Setup(NamedTuple):
 SETUPS = [
     Setup("bwrap", "bwrap"),
     Setup("bwrap-unprivileged", "bwrap", unprivileged=True),
+    Setup("landlock", "landlock"),
+    Setup("landlock-abi6-unprivileged", "landlock", (("SBX_LANDLOCK_ABI", "6"),), unprivileged=True),
+    Setup("landlock-abi4", "landlock", (("SBX_LANDLOCK_ABI", "4"),)),
+    Setup("landlock-abi3-unprivileged", "landlock", (("SBX_LANDLOCK_ABI", "3"),), unprivileged=True),
 ]
+if sys.platform == "darwin":
+    SETUPS = [Setup("seatbelt", "seatbelt")]

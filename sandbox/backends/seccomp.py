@@ -16,8 +16,8 @@ _REFUSED = """
 _ABSENT = ("clone3", "io_uring_setup", "io_uring_enter", "io_uring_register")
 _NEW_NAMESPACES = (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000)
 _TERMINAL_INJECTION = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
-_AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
-_INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a rule must too
+AF_UNIX, AF_INET, AF_INET6, AF_NETLINK = 1, 2, 10, 16
+INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a rule must too
 
 
 def base_program() -> bytes:
@@ -25,14 +25,18 @@ def base_program() -> bytes:
     return cached(("seccomp", os.uname().machine), lambda: export(base_filter()))
 
 
-def base_filter() -> Any:
+def library() -> Any:
     try:
-        import pyseccomp as seccomp
+        import pyseccomp
     except (ImportError, OSError, RuntimeError) as error:
         raise SbxError(
             f"libseccomp cannot be loaded: {error}", "Install libseccomp2 (or libseccomp)."
         ) from None
+    return pyseccomp
 
+
+def base_filter() -> Any:
+    seccomp = library()
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
     refuse = seccomp.ERRNO(errno.EPERM)
     for name in _REFUSED:
@@ -43,11 +47,11 @@ def base_filter() -> Any:
         for name in ("clone", "unshare"):
             rules.add_rule(refuse, name, seccomp.Arg(0, seccomp.MASKED_EQ, flag, flag))
     for request in _TERMINAL_INJECTION:
-        rules.add_rule(refuse, "ioctl", seccomp.Arg(1, seccomp.MASKED_EQ, _INT, request))
+        rules.add_rule(refuse, "ioctl", seccomp.Arg(1, seccomp.MASKED_EQ, INT, request))
     # Some families, such as vsock, pass through a network namespace.
     unsupported = seccomp.ERRNO(errno.EAFNOSUPPORT)
-    rules.add_rule(unsupported, "socket", seccomp.Arg(0, seccomp.GT, _AF_NETLINK))
-    for family in set(range(_AF_NETLINK)) - {_AF_UNIX, _AF_INET, _AF_INET6}:
+    rules.add_rule(unsupported, "socket", seccomp.Arg(0, seccomp.GT, AF_NETLINK))
+    for family in set(range(AF_NETLINK)) - {AF_UNIX, AF_INET, AF_INET6}:
         rules.add_rule(unsupported, "socket", seccomp.Arg(0, seccomp.EQ, family))
     return rules
 

@@ -18,6 +18,10 @@ def open_backend(name: str, policy: Policy | None, *, in_place: bool = False) ->
         from sandbox.backends.bwrap import Bwrap
 
         return Bwrap(policy)
+    if name == "landlock" and sys.platform == "linux":
+        from sandbox.backends.landlock import Landlock
+
+        return Landlock(in_place=in_place)
     if name == "seatbelt" and sys.platform == "darwin":
         from sandbox.backends.seatbelt import Seatbelt
 

@@ -14,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .supervisor import Supervisor
+
 
 class Confinement:
     """Prepared in the keeper, so that a failure comes before `go`. Entered by the command's process."""
@@ -24,26 +26,40 @@ class Confinement:
             status = os.lstat(path)
             if (status.st_dev, status.st_ino) != (device, inode):
                 raise OSError(errno.ESTALE, "it was replaced while the sandbox was being made", path)
-        self._filter: bytes = plan["seccomp"]
+        self._filters: list[bytes] = [plan["seccomp"], *plan.get("more_filters", ())]
+        self._on_host: bool = not plan["is_init"]
         self._rights: dict[str, int] = plan["landlock"]["rights"]
         self._ruleset = kernel.create_ruleset(self._rights["handled"], 0, self._rights["scoped"])
         for path, rights in plan["landlock"]["rules"]:
             self._allow_path(path, rights)
         for descriptor in STREAMS:
             self._allow_stream(descriptor)
+        self.supervisor: Supervisor | None = None
+        if "supervisor" in plan:
+            from . import supervisor
+
+            self.supervisor = supervisor.Supervisor(plan["supervisor"])
+        if self._on_host:
+            kernel.adopt_orphans()
+            kernel.drop_capabilities()  # last: opening a rule's path or a module may need them
 
     def enter(self) -> None:
         kernel.restrict_self(self._ruleset)
-        kernel.load_filter(self._filter)
+        for program in self._filters:
+            kernel.load_filter(program)
+        if self.supervisor:
+            self.supervisor.enter()
 
     def _allow_path(self, path: str, rights: int) -> None:
         try:
             descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
             return
         mode = os.fstat(descriptor).st_mode
         rights &= -1 if stat.S_ISDIR(mode) else self._rights["for_files"]
-        if rights and not stat.S_ISLNK(mode):
+        # On the host, a directory on the way could have become a link since the View was made.
+        moved = self._on_host and os.readlink(f"/proc/self/fd/{descriptor}") != path
+        if rights and not moved and not stat.S_ISLNK(mode):
             kernel.allow_beneath(self._ruleset, descriptor, rights)
         os.close(descriptor)
 

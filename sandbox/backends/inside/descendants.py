@@ -5,14 +5,14 @@ import os
 
 def signal_all(number: int, *, is_init: bool) -> None:
     # For the first process of a PID namespace, -1 means everyone else in it.
-    for pid in [-1] if is_init and os.getpid() == 1 else _descendants():
+    for pid in [-1] if is_init and os.getpid() == 1 else descendants():
         try:
             os.kill(pid, number)
         except ProcessLookupError:
             continue
 
 
-def _descendants() -> list[int]:
+def descendants() -> list[int]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdecimal, os.listdir("/proc")):
         try:

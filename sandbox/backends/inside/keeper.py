@@ -11,6 +11,7 @@ from __future__ import annotations
 import errno
 import os
 import select
+import sys
 
 from .channel import CONTROL, STREAMS, receive, send
 from .descendants import signal_all
@@ -21,12 +22,15 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
     from .confine import Confinement
+    from .supervisor import Supervisor
 else:
     import _signal as signal  # `signal` imports enum, which would cost every launch
 
 
 def main() -> None:
-    os.closerange(STREAMS[-1] + 1, 2**31 - 1)
+    # Where there is no close_range, each number is closed in turn.
+    highest = 2**31 - 2 if sys.platform == "linux" else max(map(int, os.listdir("/dev/fd")))
+    os.closerange(STREAMS[-1] + 1, highest + 1)
     for descriptor in (CONTROL, *STREAMS):
         os.set_inheritable(descriptor, False)
     try:
@@ -43,10 +47,18 @@ def _keep() -> None:
         return
     plan = body[0]
     confinement = _prepare(plan)
-    send(CONTROL, "ready", _hand_over_listener() if plan["proxy"] else None)
+    supervisor = confinement.supervisor if confinement else None
+    port = _hand_over_listener(supervisor) if plan["proxy"] else None
+    send(CONTROL, "ready", port)
     kind, *body = receive(CONTROL)
     if kind != "go":
         return
+    if "seatbelt" in plan:
+        from . import seatbelt
+
+        words = [plan["program"], *plan["argv"][1:]]
+        argv = seatbelt.wrap(plan["seatbelt"]["prefix"], words, body[0][b"SBX_RUN_ID"], port)
+        plan |= {"program": argv[0], "argv": argv}
 
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -55,7 +67,7 @@ def _keep() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
     outcome, report = os.pipe()
-    command = os.fork()
+    command = os.fork() if plan["is_init"] else _fork_apart()
     if command == 0:
         _become_command(plan, body[0], confinement, report)
     reaper = _Reaper(command)
@@ -63,32 +75,57 @@ def _keep() -> None:
         for descriptor in (report, 1, *STREAMS):  # so that the command's closing a stream is seen
             os.close(descriptor)
         failure = receive(outcome)
+        if supervisor:
+            supervisor.start()
         send(CONTROL, *(("started",) if failure == ("closed",) else failure))
-        _relay(reaper, woken, plan["is_init"])
+        _relay(reaper, woken, plan)
     finally:
         while reaper.reap():
-            signal_all(signal.SIGKILL, is_init=plan["is_init"])
+            _signal_run(signal.SIGKILL, plan)
             _sleep_until([woken], woken, 0.05)
+        if "seatbelt" in plan:
+            seatbelt.end_orphans(plan["seatbelt"]["marker"])
     send(CONTROL, "exited", reaper.status, reaper.largest_rss, reaper.cpu_seconds)
 
 
 def _prepare(plan: dict[str, Any]) -> Confinement | None:
-    if "landlock" not in plan:
+    if "seatbelt" in plan:
         return None  # the plan's program is sandbox-exec
     from .confine import Confinement
 
     return Confinement(plan)
 
 
-def _hand_over_listener() -> int:
+def _hand_over_listener(supervisor: Supervisor | None) -> int:
     """The proxy's socket must be made here, in the sandbox's network. sbx then serves it."""
     import socket
 
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        if supervisor:
+            supervisor.trust(listener)
         with socket.socket(fileno=os.dup(CONTROL)) as control:
             send(CONTROL, "listener")
             socket.send_fds(control, [b"."], [listener.fileno()])
         return int(listener.getsockname()[1])
+
+
+def _fork_apart() -> int:
+    """Fork, and part from the child's process group: a signal to that group must leave the keeper alive."""
+    if os.getsid(0) == os.getpid():
+        if (command := os.fork()) == 0:
+            os.setpgid(0, 0)
+        return command
+    # The command stays in sbx's group, which has the terminal. It waits until the keeper has left.
+    gate, open_gate = os.pipe()
+    command = os.fork()
+    if command:
+        os.setpgid(0, 0)
+        os.write(open_gate, b".")
+    os.close(open_gate)
+    if command == 0 and not os.read(gate, 1):
+        os._exit(127)
+    os.close(gate)
+    return command
 
 
 def _become_command(
@@ -120,7 +157,7 @@ def _become_command(
         os._exit(127)
 
 
-def _relay(reaper: _Reaper, woken: int, is_init: bool) -> None:
+def _relay(reaper: _Reaper, woken: int, plan: dict[str, Any]) -> None:
     """Pass on sbx's signals until the command ends or sbx is gone."""
     while reaper.reap() and reaper.status is None:
         if CONTROL in _sleep_until([CONTROL, woken], woken, None):
@@ -128,9 +165,18 @@ def _relay(reaper: _Reaper, woken: int, is_init: bool) -> None:
             if kind == "signal":
                 os.kill(reaper.command, body[0])
             elif kind == "signal-all":
-                signal_all(body[0], is_init=is_init)
+                _signal_run(body[0], plan)
             else:
                 return
+
+
+def _signal_run(number: int, plan: dict[str, Any]) -> None:
+    if "seatbelt" in plan:
+        from .seatbelt import signal_run
+
+        signal_run(number, plan["seatbelt"]["marker"])
+    else:
+        signal_all(number, is_init=plan["is_init"])
 
 
 def _sleep_until(descriptors: list[int], woken: int, timeout: float | None) -> list[int]:

@@ -10,7 +10,12 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
 _LANDLOCK_ASK_VERSION = _LANDLOCK_PATH_BENEATH = 1
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 22, 36, 38
+_PR_CAPBSET_DROP = 24
+_CAPABILITY_VERSION_3 = 0x20080522
 _SECCOMP_MODE_FILTER = 2
+_SECCOMP_SET_MODE_FILTER = 1
+# The second flag keeps a signal from restarting a call that the supervisor has begun to make.
+_NEW_LISTENER, _WAIT_KILLABLE = 1 << 3, 1 << 5
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
@@ -46,15 +51,38 @@ def allow_beneath(ruleset: int, descriptor: int, rights: int) -> None:
     )
 
 
-def restrict_self(ruleset: int) -> None:
+def forbid_new_privileges() -> None:
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def restrict_self(ruleset: int) -> None:
+    forbid_new_privileges()
     call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 
+def _filter_header(program: bytes) -> bytes:
+    """It points into `program`, which the caller keeps alive."""
+    return struct.pack("HP", len(program) // 8, ctypes.c_void_p.from_buffer(ctypes.c_char_p(program)).value)
+
+
 def load_filter(program: bytes) -> None:
-    instructions = ctypes.create_string_buffer(program, len(program))
-    header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, header, 0, 0)
+    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _filter_header(program), 0, 0)
+
+
+def load_supervised_filter(program: bytes, seccomp_call: int) -> int:
+    """Returns the descriptor on which the filter's calls arrive."""
+    flags = _NEW_LISTENER | _WAIT_KILLABLE
+    return call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, flags, _filter_header(program))
+
+
+def drop_capabilities() -> None:
+    """Under no_new_privs, not even root gets them back by executing a program."""
+    for capability in range(64):
+        try:
+            call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+        except OSError:
+            break  # past the last one, or without CAP_SETPCAP
+    call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
 
 
 def forbid_tracing() -> None:

@@ -1,0 +1,78 @@
+"""Who listens at an address (sock_diag(7)). A socket is known by its cookie, which is never reused."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import struct
+
+from .calls import Held, details_of, failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP_REQUEST = 4, 20, 0x301
+_ERROR, _DONE = 2, 3
+_LISTENING = 1 << 10
+_SHOW_NAME_AND_FILE = 0b11
+_NAME, _FILE = 0, 1
+_SO_COOKIE = 57
+
+
+def cookie_of(socket: _socket.socket) -> bytes:
+    return socket.getsockopt(_socket.SOL_SOCKET, _SO_COOKIE, 8)
+
+
+def on_port(port: bytes) -> set[bytes]:
+    """At every address of both families. The port is in network order."""
+    return {
+        reply[44:52]
+        for family in (_socket.AF_INET, _socket.AF_INET6)
+        for reply in _dump(struct.pack("BBxxI2s46x", family, _socket.IPPROTO_TCP, _LISTENING, port))
+        if reply[4:6] == port
+    }
+
+
+def at_abstract_name(name: bytes) -> set[bytes]:
+    return _unix(_NAME, name)
+
+
+def at_file(file: Held) -> set[bytes]:
+    # On btrfs and overlayfs, stat gives other numbers than the kernel's own, which sock_diag reports.
+    details = details_of(Held(os.open(f"/proc/self/fdinfo/{file.descriptor}", os.O_RDONLY)))
+    with open("/proc/self/mountinfo", "rb") as mounts:
+        devices = [line.split()[2] for line in mounts if line.startswith(details[b"mnt_id"] + b" ")]
+    if not devices:
+        return set()
+    major, minor = map(int, devices[0].split(b":"))
+    return _unix(_FILE, struct.pack("II", int(details[b"ino"]) % 2**32, major << 20 | minor))
+
+
+def _unix(attribute: int, value: bytes) -> set[bytes]:
+    request = struct.pack("BxxxIII8x", _socket.AF_UNIX, _LISTENING, 0, _SHOW_NAME_AND_FILE)
+    return {reply[8:16] for reply in _dump(request) if (attribute, value) in _records(reply[16:], "HH")}
+
+
+def _dump(request: bytes) -> Iterator[bytes]:
+    link = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, _NETLINK_SOCK_DIAG)
+    try:
+        link.send(struct.pack("IHH8x", 16 + len(request), _BY_FAMILY, _DUMP_REQUEST) + request)
+        while True:
+            for kind, body in _records(link.recv(1 << 16), "IH10x"):
+                if kind in (_ERROR, _DONE):
+                    if code := struct.unpack_from("i", body)[0]:
+                        raise failure(-code)
+                    return
+                yield body
+    finally:
+        link.close()
+
+
+def _records(data: bytes, header: str) -> Iterator[tuple[int, bytes]]:
+    """Netlink's messages and attributes both start with a length and a type, and are padded to 4."""
+    start = 0
+    while start < len(data):
+        length, kind = struct.unpack_from(header, data, start)
+        yield kind, data[start + struct.calcsize(header) : start + length]
+        start += (length + 3) & ~3

@@ -1,0 +1,103 @@
+"""A thread of the keeper that answers the calls for which Landlock has no right.
+
+It has the command's user and, like the command, no capability. A call that it checks it also makes,
+on its own copy of the arguments. Once it is gone, the kernel fails those calls with ENOSYS.
+"""
+
+from __future__ import annotations
+
+import _socket
+import _thread
+import errno
+import fcntl
+import select
+import sys
+
+from . import kernel, metadata
+from .calls import Call
+from .devices import SharedMemory, open_terminal
+from .listeners import cookie_of
+from .sockets import Sockets
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any
+else:
+    import _signal as signal
+
+_SET_FLAGS, _WAKE_ON_THIS_CPU = 0x40082104, 1
+
+
+class Supervisor:
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._plan = plan
+        self._ours, self._theirs = _socket.socketpair()
+        self._trusted: list[bytes] = []
+
+    def trust(self, listener: _socket.socket) -> None:
+        """Let the run connect to a listener that it did not make."""
+        self._trusted.append(cookie_of(listener))
+
+    def enter(self) -> None:
+        """In the command's process: load the filter, and send the keeper its end of it."""
+        listener = kernel.load_supervised_filter(self._plan["filter"], self._plan["seccomp_call"])
+        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))
+        self._theirs.sendmsg([b"."], [rights])
+
+    def start(self) -> None:
+        """In the keeper, once the command has started."""
+        self._theirs.close()
+        for _, _, rights in self._ours.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
+            self._sockets = Sockets(self._trusted)
+            self._metadata = metadata.Metadata(self._plan["writable"])
+            self._memory = SharedMemory(*self._plan["shared_memory"])
+            _thread.start_new_thread(self._serve, (int.from_bytes(rights, sys.byteorder),))
+
+    def _serve(self, listener: int) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        try:  # noqa: SIM105
+            fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CPU)
+        except OSError:
+            pass  # before Linux 6.6 each call is only slower
+        poll = select.poll()
+        poll.register(listener, select.POLLIN)
+        while True:
+            try:
+                call = Call(listener)
+            except OSError:  # its caller was interrupted, or no process is left
+                if any(events & select.POLLHUP for _, events in poll.poll(0)):
+                    return
+                continue
+            try:
+                self._answer(self._plan["calls"][call.number], call)
+            except Exception as error:  # whatever went wrong, the call fails and the next is served
+                call.answer(getattr(error, "errno", None) or errno.EPERM)
+
+    def _answer(self, name: str, call: Call) -> None:
+        arguments = call.arguments
+        match name:
+            case "socket":
+                self._sockets.socket(call)
+            case "bind":
+                self._sockets.bind(call)
+            case "listen":
+                self._sockets.listen(call)
+            case "connect":
+                self._sockets.connect(call)
+            case "open":
+                self._memory.open(call, *arguments[:3])
+            case "openat":
+                self._memory.open(call, *arguments[1:4])
+            case "link":
+                self._memory.link(call, arguments[0], arguments[1])
+            case "linkat":
+                self._memory.link(call, arguments[1], arguments[3])
+            case "unlink":
+                self._memory.unlink(call, arguments[0])
+            case "unlinkat":
+                self._memory.unlink(call, arguments[1])
+            case "ioctl":
+                open_terminal(call)
+            case _:
+                self._metadata.change(name, call)
