@@ -8,27 +8,28 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sandbox.backends.select import choose_backend
 from sandbox.host.errors import CANNOT_START, REFUSED, RUN_FAILED, SbxError, describe
-from sandbox.host.files import relative_to
-from sandbox.host.text import shell_line, some_of
+from sandbox.host.text import shell_line
 from sandbox.policy.commands import allowing_entry
 from sandbox.policy.load import current_directory
 from sandbox.policy.model import Envelope, Policy
 from sandbox.policy.scopes import check_resources
 from sandbox.records.facts import Beginning, CommandRun, Ending
 from sandbox.records.recorder import Recorder, record_refusal
-from sandbox.runtime.apply import Conflict
-from sandbox.runtime.edits import Pending
-from sandbox.runtime.ledger import Change, Ledger
+from sandbox.runtime.ledger import Ledger
 from sandbox.runtime.process import Exit, Streams, has_terminal
 from sandbox.runtime.rundir import sweep
 from sandbox.runtime.sandbox import Running, Sandbox
 from sandbox.runtime.signals import Forwarder
+from sandbox.runtime.writes import Synced, Writes
 from sandbox.view.build import create_write_directories, lay_out, resolve_view
 from sandbox.view.model import Layout, View
+
+if TYPE_CHECKING:
+    from sandbox.runtime.egress.access import Egress, Passage
 
 Argv = tuple[str, ...]
 INHERITED: Streams = (0, 1, 2)
@@ -62,14 +63,6 @@ class Outcome(NamedTuple):
     run_id: str
     ending: Ending
     receipt: str | None
-
-
-class Synced(NamedTuple):
-    """What became of the staged writes of a command that is still running."""
-
-    discarded: list[str]
-    conflicts: list[Conflict]
-    problems: list[str]
 
 
 def launch(request: Request, streams: Streams = INHERITED, *, foreground: bool = False) -> Outcome:
@@ -107,23 +100,29 @@ class Run:
         self.all_or_nothing = request.stage or request.dry_run or self.envelope.writes == "staged"
         self._started: dict[Running, tuple[Argv, float]] = {}
         self._commands: list[CommandRun] = []
-        self._discarded: list[str] = []
-        self._conflicts: list[Conflict] = []
         self._authorisation: dict[str, Any] | None = None
         self._outcome: Outcome | None = None
+        self._egress: Egress | None = None
+        self._passages: dict[Running, Passage] = {}
+        self._unstarted = list(request.commands)
+        self._is_guarded = self.envelope.external_side_effect == "approval-required"
+        # sbx's own file tools have no network, so with nothing to write there is nothing to approve.
+        self._needs_approval = self._is_guarded and (
+            request.mode != "serve" or bool(self.envelope.write_scope)
+        )
 
         check_resources(request.policy, self.envelope)
         for argv in request.commands if request.mode not in _DECLARED else ():
             self._check_command(argv)
         if request.asked is not None:
             self._check_command(request.asked)
+        in_place = request.in_place and not self._needs_approval
+        self.backend = choose_backend(request.backend, request.policy, self.envelope, in_place=in_place)
         if self.envelope.external_side_effect != "denied":
-            raise SbxError(
-                "network access and approvals are not built yet", "Use external_side_effect: denied."
-            )
-        self.backend = choose_backend(
-            request.backend, request.policy, self.envelope, in_place=request.in_place
-        )
+            from sandbox.runtime.egress import access
+
+            shared = "private-loopback" not in self.backend.guarantees
+            self._egress = access.Egress(self.envelope, shared_loopback=shared, dry_run=request.dry_run)
         sweep(request.policy.workspace)
         view = self._view(request.commands, own_program=request.mode == "serve")
         self.recorder = Recorder(
@@ -142,10 +141,17 @@ class Run:
         )
         with contextlib.ExitStack() as undo:
             self.sandbox = undo.enter_context(contextlib.closing(Sandbox(view, self.backend, self.id)))
+            if self._needs_approval:
+                self._authorisation = self._spend_approval()
             originals = (
                 f"{self.sandbox.places.directory}/originals" if self.recorder.needs_originals else None
             )
-            self._ledger = Ledger(view, originals)
+            self._writes = Writes(
+                Ledger(view, originals),
+                view.workspace,
+                all_or_nothing=self.all_or_nothing,
+                dry_run=request.dry_run,
+            )
             self.recorder.begin()
             self._cleanup = undo.pop_all()
 
@@ -174,17 +180,44 @@ class Run:
             REFUSED,
         )
 
+    def _spend_approval(self) -> dict[str, Any]:
+        from sandbox.records.approvals.runs import Intent, approve_run
+
+        request = self.request
+        commands = () if request.mode == "serve" else request.commands
+        try:
+            return approve_run(
+                self.sandbox,
+                Intent(request.mode, commands, request.brief, request.dry_run),
+                self.id,
+                wait=request.wait,
+                request_file=request.request_file,
+                approval_file=request.approval_file,
+            )
+        except SbxError as error:
+            record_refusal(request.policy, self.envelope, request.commands[0], f"not approved: {error.cause}")
+            raise
+
+    def _refuse_unapproved(self, argv: Argv) -> None:
+        record_refusal(self.request.policy, self.envelope, argv, "not approved: outside this run's approval")
+        raise SbxError(
+            f"no approval of this run covers: {shell_line(argv)}",
+            f"Each command of the task '{self.envelope.task_class}' needs its own run and approval.",
+            REFUSED,
+        )
+
     def _view(
         self, commands: Sequence[Argv], *, own_program: bool = False, envelope: Envelope | None = None
     ) -> View:
         request = self.request
         cwd = os.path.realpath(request.cwd) if request.cwd else current_directory()
-        layout = self.backend.layout(Layout(staged=self.all_or_nothing, layers=True))
+        snapshot = self._needs_approval and envelope is None
+        layout = self.backend.layout(Layout(staged=self.all_or_nothing, snapshot=snapshot, layers=True))
         names = [argv[0] for argv in commands]
         view = resolve_view(
             request.policy, envelope or self.envelope, cwd, names, entries_select_toolchains=not own_program
         )
-        if not layout.staged:
+        if not (layout.staged or snapshot):
             create_write_directories(view)
         return lay_out(view, layout)
 
@@ -192,6 +225,8 @@ class Run:
     def sandbox_for(self, argv: Argv) -> Iterator[Sandbox]:
         """One more sandbox of this run, for a command that was not known when it began."""
         self._check_command(argv)
+        if self._is_guarded:
+            self._refuse_unapproved(argv)
         with contextlib.closing(Sandbox(self._view([argv]), self.backend, self.id)) as sandbox:
             yield sandbox
 
@@ -209,23 +244,39 @@ class Run:
         # A server's stdout is its protocol, and sbx's own tool worker is no command of the task's.
         is_server = sandbox is None and self.request.mode in ("plugin", "serve")
         is_own = sandbox is None and self.request.mode == "serve"
+        if self._is_guarded and not is_own:
+            if sandbox or argv not in self._unstarted:
+                self._refuse_unapproved(argv)
+            self._unstarted.remove(argv)
         if not is_own:
             self.recorder.command_starts(argv)
+        sandbox = sandbox or self.sandbox
+        passage = self._egress.passage(sandbox) if self._egress and not is_own else None
         started = time.time()
-        running = (sandbox or self.sandbox).start(
-            argv,
-            streams,
-            sink=self.recorder.output if self.recorder.logs_output and not is_server else None,
-            wrapper=self.request.wrapper,
-            share_terminal=share_terminal,
-            limited=not is_own,
-        )
+        try:
+            running = sandbox.start(
+                argv,
+                streams,
+                sink=self.recorder.output if self.recorder.logs_output and not is_server else None,
+                proxy=passage.open if passage else None,
+                wrapper=self.request.wrapper,
+                share_terminal=share_terminal,
+                limited=not is_own,
+            )
+        except BaseException:
+            if passage:
+                passage.close()
+            raise
+        if passage:
+            self._passages[running] = passage
         if not is_own:
             self._started[running] = (argv, started)
         return running
 
     def wait(self, running: Running) -> Exit:
         ended = running.wait()
+        if passage := self._passages.pop(running, None):
+            passage.close()
         if running in self._started:
             argv, started = self._started.pop(running)
             self._commands.append(
@@ -246,44 +297,17 @@ class Run:
 
         Under `staged`, each sync is all or nothing. What is not applied is taken back in the sandbox.
         """
-        sandbox = sandbox or self.sandbox
-        pending = sandbox.pending()
-        withheld = self.request.dry_run or (
-            self.all_or_nothing and (not succeeded or bool(pending.discarded))
-        )
-        conflicts = [] if withheld else self._apply(sandbox, pending)
-        for path in sorted([*(edit.path for edit in pending.edits), *pending.discarded]):
-            sandbox.skeleton.reset(path)
-        self._discarded += pending.discarded
-        self._conflicts += conflicts
-        problems = self._write_problems(pending.discarded, conflicts)
-        if withheld and pending.edits:
-            problems.append("the task's writes are all or nothing, so none was applied")
-        return Synced(pending.discarded, conflicts, problems)
-
-    def _apply(self, sandbox: Sandbox, pending: Pending) -> list[Conflict]:
-        conflicts = sandbox.apply(pending.edits, all_or_nothing=self.all_or_nothing)
-        failed = {conflict.path for conflict in conflicts}
-        self._ledger.note_applied(edit for edit in pending.edits if edit.path not in failed)
-        return conflicts
-
-    def _write_problems(self, discarded: list[str], conflicts: list[Conflict]) -> list[str]:
-        problems = [str(conflict) for conflict in conflicts[:20]]
-        if len(conflicts) > 20:
-            problems.append(f"{len(conflicts) - 20} more files were not applied; the receipt lists them")
-        if discarded:
-            names = (relative_to(path, self.request.policy.workspace) for path in discarded)
-            problems.append(
-                f"discarded, as outside the write scope or not a plain file: {some_of(names, 20)}"
-            )
-        return problems
+        return self._writes.sync(sandbox or self.sandbox, succeeded=succeeded)
 
     def finish(self, status: int, problems: Sequence[str] = ()) -> Outcome:
         """End every process, take the evidence, apply what may be applied, and write the receipt."""
         self.sandbox.stop()
         for running in list(self._started):
             self.wait(running)
-        ending = Ending(status, [*problems], self._commands, [], False, [], [], self._authorisation, [])
+        connections = self._egress.connections if self._egress else []
+        ending = Ending(
+            status, [*problems], self._commands, [], False, [], [], self._authorisation, connections
+        )
         self._outcome = Outcome(self.id, ending, None)  # whatever happens next, it happens once
         for command in self._commands:
             if command.limit:
@@ -301,15 +325,13 @@ class Run:
         return self._outcome
 
     def _settle_writes(self, ending: Ending) -> Ending:
-        pending = self.sandbox.pending()
-        changes: list[Change] = self._ledger.changes(pending.edits, self.sandbox.skeleton.root)
-        ending = ending._replace(changes=changes, discarded=self._discarded + pending.discarded)
-        ending.problems.extend(self._write_problems(pending.discarded, []))
+        writes, pending = self._writes, self.sandbox.pending()
+        changes = writes.ledger.changes(pending.edits, self.sandbox.skeleton.root)
+        ending = ending._replace(changes=changes, discarded=writes.discarded + pending.discarded)
+        ending.problems.extend(writes.problems(pending.discarded, []))
         ending.problems.extend(self.recorder.collect_evidence(ending))
-        if self.request.dry_run or (self.all_or_nothing and (ending.status or ending.problems)):
-            return ending._replace(conflicts=self._conflicts)
-        conflicts = self._apply(self.sandbox, pending)
-        ending.problems.extend(self._write_problems([], conflicts))
-        return ending._replace(
-            applied=not (conflicts and self.all_or_nothing), conflicts=self._conflicts + conflicts
-        )
+        if writes.withholds(failed=bool(ending.status or ending.problems)):
+            return ending._replace(conflicts=writes.conflicts)
+        conflicts = writes.apply(self.sandbox, pending)
+        ending.problems.extend(writes.problems([], conflicts))
+        return ending._replace(applied=not (conflicts and self.all_or_nothing), conflicts=writes.conflicts)

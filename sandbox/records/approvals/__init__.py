@@ -1,0 +1,1 @@
+"""A person's consent: asked for by `gate`, given through `decide`, and spent once."""

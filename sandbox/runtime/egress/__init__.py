@@ -1,0 +1,1 @@
+"""The only way out of a sandbox: a proxy that sbx serves from outside it."""
