@@ -15,12 +15,14 @@ from setups import SETUPS
 from sandbox.host.files import remove_tree
 
 NOBODY = 12345
-RUNTIME_MODULES = "click defusedxml h11 landlock markdown_it mdurl psutil pygments pyseccomp rich yaml"
+RUNTIME_MODULES = (
+    "click defusedxml h11 json5 landlock markdown_it mdurl psutil pygments pyseccomp rich tomlkit yaml"
+)
 
 
 def open_directory():
     """Unlike tmp_path, another user can enter it, and its name is short enough for Unix sockets."""
-    path = os.path.realpath(tempfile.mkdtemp(prefix="sbxt-"))
+    path = os.path.realpath(tempfile.mkdtemp(prefix="sbxt-", dir="/tmp"))
     os.chmod(path, 0o755)
     return path
 
@@ -56,10 +58,11 @@ def guarantees(backend, env=()):
 
 @pytest.fixture
 def project(make_project):
-    """A project on the bubblewrap backend."""
-    if guarantees("bwrap") is None:
-        unavailable("bubblewrap does not start here")
-    return make_project(env={"SBX_BACKEND": "bwrap"})
+    """A project on this system's strongest backend."""
+    backend = "seatbelt" if sys.platform == "darwin" else "bwrap"
+    if guarantees(backend) is None:
+        unavailable(f"the {backend} backend does not start here")
+    return make_project(env={"SBX_BACKEND": backend})
 
 
 @pytest.fixture(params=SETUPS, ids=lambda setup: setup.name)

@@ -19,7 +19,7 @@ REFERENCE_POLICY = (ROOT / "tests/data/reference-policy.yaml").read_text()
 SECRET = "planted-secret-7f3a91"
 # What scripts/setup installs, then the system's programs.
 TOOL_PATH = [ROOT / ".tools/npm/node_modules/.bin", ROOT / ".tools/conda/bin"]
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
 
 
 def unavailable(reason):

@@ -68,9 +68,18 @@ def locked(directory: str, *, shared: bool = False) -> Iterator[None]:
         yield
 
 
+def versions_root() -> str:
+    """Where `sbx self update` installs. No variable moves it, so every sbx protects the same place."""
+    return f"{home()}/.local/share/sbx"
+
+
 def installation() -> set[str]:
     """The paths whose content decides what the next `sbx` does."""
-    paths = {PACKAGE, PROFILES, sys.executable, os.path.dirname(os.__file__)}
+    paths = {PACKAGE, PROFILES, sys.executable, os.path.dirname(os.__file__), versions_root()}
+    for link in (f"{versions_root()}/sbx", f"{versions_root()}/previous"):
+        if os.path.islink(link):  # it may lead to a first install elsewhere
+            prefix = os.path.dirname(os.path.dirname(os.path.realpath(link)))
+            paths.add(prefix if os.path.exists(f"{prefix}/pyvenv.cfg") else link)
     if sys.prefix != sys.base_prefix:
         paths.add(sys.prefix)
     if os.path.basename(os.path.dirname(PACKAGE)) in ("site-packages", "dist-packages"):

@@ -4,6 +4,7 @@ Rules are matched one name at a time, so that the same code answers for a single
 and steers a walk over a tree (`Cursor`).
 """
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ NONE, READ, SCRATCH, WRITE = "none", "read", "scratch", "write"
 
 # Installed packages. They hold no secret of the project's, and are too large to search for one.
 DEPENDENCY_DIRECTORIES = frozenset({"node_modules", "site-packages"})
-_HARMLESS_ENV = (".example", ".sample", ".template")
+HARMLESS_ENV = (".example", ".sample", ".template")
 
 # What a rule does. Grants:
 GRANT_READ, GRANT_WRITE, GRANT_SCRATCH = "read", "write", "scratch"
@@ -29,6 +30,8 @@ _WRITES = frozenset({GRANT_WRITE, GRANT_SCRATCH, ADD_SCRATCH})
 _ADDITIONS = frozenset({ADD_READ, ADD_SCRATCH})
 _NOTHING: frozenset[str] = frozenset()
 _HIDDEN = "hidden-name"
+# Where volumes ignore case, a restriction holds under every spelling. A guard does everywhere.
+_CASELESS = frozenset({GUARD, HIDE, KEEP_READ_ONLY, NO_SCRATCH} if sys.platform == "darwin" else {GUARD})
 
 
 class Rule(NamedTuple):
@@ -53,7 +56,15 @@ _GIT_READ_ONLY = Rule(KEEP_READ_ONLY, "/", (), "guarded name", ".git is never wr
 
 def is_hidden_name(name: str) -> bool:
     name = name.lower()  # some volumes ignore case
-    return name in (".env", ".git") or (name.startswith(".env.") and not name.endswith(_HARMLESS_ENV))
+    return name in (".env", ".git") or (name.startswith(".env.") and not name.endswith(HARMLESS_ENV))
+
+
+def _folded(name: str) -> str:
+    if name.isascii():
+        return name.lower()
+    import unicodedata
+
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 class _State:
@@ -88,10 +99,15 @@ class _State:
         return edges[label]
 
     def after(self, name: str, *, wildcards: bool) -> Iterator["_State"]:
-        if name in self.literal:
+        if self.effect in _CASELESS:
+            name = _folded(name)
+            yield from (state for label, state in self.literal.items() if _folded(label) == name)
+        elif name in self.literal:
             yield self.literal[name]
         if wildcards:
-            yield from (state for segment, state in self.wild.items() if name_matches(name, segment))
+            for segment, state in self.wild.items():
+                if name_matches(name, _folded(segment) if self.effect in _CASELESS else segment):
+                    yield state
             if self.loops:
                 yield self
 
@@ -126,7 +142,7 @@ class Cursor:
             if name.lower() == ".git":
                 matched[KEEP_READ_ONLY] = _GIT_READ_ONLY
         for state in self._pending:
-            if state.effect in (GUARD, FENCE) and name in state.literal and state.literal[name].rule:
+            if state.effect in (GUARD, FENCE) and any(end.rule for end in state.after(name, wildcards=False)):
                 stopped = _WRITES if state.effect == GUARD else _ADDITIONS
                 unspelled, inherited = unspelled | stopped, inherited - stopped
                 in_dependency = in_dependency and state.effect != FENCE
@@ -177,9 +193,9 @@ class Cursor:
     def leads_to_write_scope(self) -> bool:
         return any(state.effect == GRANT_WRITE for state in self._gains())
 
-    def gaining_names(self) -> set[str]:
-        """The children that pending grants name literally."""
-        return {name for state in self._gains() for name in state.literal}
+    def gaining_names(self, *, at_any_depth: bool = True) -> set[str]:
+        """The children that pending grants name literally, with or without those after a `**`."""
+        return {name for state in self._gains() if at_any_depth or not state.loops for name in state.literal}
 
     @property
     def wildcard_may_gain(self) -> bool:

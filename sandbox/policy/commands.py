@@ -17,7 +17,7 @@ def split_words(line: str) -> tuple[Word, ...]:
     quote = ""
     chars = iter(line)
     for char in chars:
-        if not quote and char.isspace():
+        if not quote and char in " \t\r\n":
             words += [tuple(pieces)] if pieces else []
             pieces = []
             continue

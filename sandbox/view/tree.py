@@ -12,6 +12,7 @@ import stat
 from sandbox.host import files
 from sandbox.host.errors import SbxError
 from sandbox.policy.access import GRANT_SCRATCH, NONE, READ, SCRATCH, WRITE, Cursor, Rules
+from sandbox.policy.patterns import ANY_DEPTH
 from sandbox.view.model import COPIED, COPY, LAYERED, MOUNTED, PRIVATE_DIRECTORIES, SPLIT, WHOLE, Layout, Node
 from sandbox.view.scan import Scanner
 
@@ -154,7 +155,7 @@ class TreeBuilder:
                 f"{path[:120]}... is nested more than {DEEPEST} directories deep",
                 "Remove it, or exclude it from the task's scopes.",
             )
-        named = cursor.gaining_names() | self._always.get(path, set())
+        named = cursor.gaining_names(at_any_depth=here is not None) | self._always.get(path, set())
         layered = here is not None and self._is_layered(path, cursor, named)
         names = set(named)
         if here is not None and not layered and (cursor.shows_host or cursor.wildcard_may_gain):
@@ -171,8 +172,7 @@ class TreeBuilder:
             staged = staged or (name in named and self._needs_writable_parent(child_path, child, placed))
 
         if status is None:
-            promised = cursor.access in (WRITE, SCRATCH) and cursor.rule and cursor.rule.is_directory
-            if not (children or promised or path in self._always):
+            if not (children or _is_promised(path, cursor) or path in self._always):
                 return []
         elif not (children or staged or cursor.access != NONE or path in self._always):
             return []
@@ -182,8 +182,11 @@ class TreeBuilder:
         """Whether this is a large dependency directory that only needs room for scratch."""
         if not (self._layout.layers and cursor.in_dependency and cursor.access == READ):
             return False
-        scratch = [cursor.step(name) for name in named]
-        if not scratch or cursor.wildcard_may_gain or not all(map(_is_scratch_directory, scratch)):
+        children = {f"{path}/{name}": cursor.step(name) for name in named}
+        scratch = [
+            child.access == SCRATCH and _is_promised(place, child) for place, child in children.items()
+        ]
+        if not scratch or not all(scratch) or cursor.wildcard_may_gain:
             return False
         with contextlib.suppress(OSError), os.scandir(path) as entries:
             many = next(itertools.islice(entries, _MOST_CHILDREN_TO_BIND, None), None) is not None
@@ -203,8 +206,17 @@ class TreeBuilder:
         return cursor.rule.effect == GRANT_SCRATCH and not cursor.in_dependency
 
 
-def _is_scratch_directory(cursor: Cursor) -> bool:
-    return cursor.access == SCRATCH and cursor.rule is not None and cursor.rule.is_directory
+def _is_promised(path: str, cursor: Cursor) -> bool:
+    """Whether a write or scratch entry spells this very path as `dir/` or `dir/**`."""
+    rule = cursor.rule
+    if (
+        cursor.access not in (WRITE, SCRATCH)
+        or not rule
+        or not rule.is_directory
+        or ANY_DEPTH in rule.segments
+    ):
+        return False
+    return path.count("/") == len(files.names_of(rule.base)) + len(rule.segments)
 
 
 def _is_the_kernels(path: str) -> bool:
