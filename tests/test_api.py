@@ -1,0 +1,45 @@
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import sandbox
+
+
+def test_public_names():
+    assert sandbox.__all__ == ["Policy", "Result", "SbxError", "load_policy", "run"]
+    assert all(getattr(sandbox, name).__name__ == name for name in sandbox.__all__)
+
+
+def test_result(in_process):
+    in_process.policy(write_scope=["*.md"])
+    script = "cat > new.md; echo out; echo err >&2; touch stray"
+    result = sandbox.run(sandbox.load_policy(), "t", ["sh", "-c", script], input=b"in", capture_output=True)
+    assert (result.status, result.stdout, result.stderr) == (123, b"out\n", b"err\n")
+    assert (result.changed, result.discarded) == (("new.md",), ("stray",))
+    assert (in_process / "new.md").read_text() == "in"
+    with open(result.receipt) as file:
+        assert result.run_id in json.dumps(json.load(file))
+
+
+def test_refusal_is_raised(in_process):
+    in_process.policy(command_scope="true")
+    policy = sandbox.load_policy()
+    assert sandbox.run(policy, "t", ["true"]).status == 0
+    with pytest.raises(sandbox.SbxError) as refusal:
+        sandbox.run(policy, "t", ["false"])
+    assert refusal.value.status == 126
+
+
+def test_threads_share_nothing_and_leak_nothing(in_process):
+    policy = sandbox.load_policy()
+
+    def echo(number):
+        return int(sandbox.run(policy, "t", ["echo", str(number)], capture_output=True).stdout)
+
+    echo(0)
+    descriptors = len(os.listdir("/proc/self/fd"))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(echo, range(12))) == list(range(12))
+    assert len(os.listdir("/proc/self/fd")) == descriptors
