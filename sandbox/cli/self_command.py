@@ -1,0 +1,36 @@
+"""sbx self"""
+
+import click
+
+from sandbox.cli.options import json_option
+from sandbox.cli.output import print_json, print_line
+from sandbox.mcp import versions
+
+
+@click.group("self")
+def command() -> None:
+    """Change the version of sbx that clients start."""
+
+
+@command.command()
+@click.argument("source")
+@json_option
+def update(source: str, as_json: bool) -> None:
+    """Install SOURCE (a wheel, a checkout or a git+ URL), prove it, and switch to it."""
+    _report(versions.update(source), as_json)
+
+
+@command.command()
+@json_option
+def rollback(as_json: bool) -> None:
+    """Switch back to the version before."""
+    _report(versions.rollback(), as_json)
+
+
+def _report(program: str, as_json: bool) -> None:
+    link = versions.program_for_clients()
+    if as_json:
+        print_json({"link": link, "program": program})
+    else:
+        print_line(f"{link} now starts {program}")
+        print_line("A server that is running keeps its version until its client restarts it.")
