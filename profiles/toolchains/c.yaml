@@ -5,4 +5,4 @@ manifests: [Makefile, makefile, GNUmakefile, CMakeLists.txt]
 # make passes over a missing `-include` in silence.
 reads: ["*.mk", "Makefile.*", CMakePresets.json, .clang-format, .clang-tidy]
 
-variables: [CC, CXX, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS]
+variables: [CC, CXX, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, SDKROOT, DEVELOPER_DIR, MACOSX_DEPLOYMENT_TARGET]

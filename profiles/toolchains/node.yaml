@@ -27,7 +27,14 @@ installs:
   - {marker: include/node, programs_in: [bin], reads: [bin, lib/node_modules, "lib/libnode*", include/node]}
   - {marker: tools/image, programs_in: [bin], reads: [bin, tools, "layout.v*"]} # Volta
   - {marker: global, programs_in: [pnpm, pnpx], reads: [.tools, global, nodejs]} # pnpm's own installer
-install_roots: [~/.nvm/versions, $NVM_DIR/versions, ~/.local/share/fnm, ~/.volta/tools, /opt/hostedtoolcache]
+install_roots:
+  - ~/.nvm/versions
+  - $NVM_DIR/versions
+  - ~/.local/share/fnm
+  - ~/Library/Application Support/fnm
+  - ~/.volta/tools
+  - /opt/hostedtoolcache
+  - ~/hostedtoolcache
 stores:
   COREPACK_HOME: {defaults: [~/.cache/node/corepack], reads: [.]}
 

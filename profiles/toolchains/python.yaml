@@ -28,6 +28,7 @@ install_roots:
   - ~/.local/share/mise/installs
   - ~/.asdf/installs
   - /opt/hostedtoolcache
+  - ~/hostedtoolcache
 
 variables:
   - PYENV_VERSION

@@ -1,0 +1,46 @@
+"""A task's keys as plain values, for reports."""
+
+from typing import Any
+
+from sandbox.host.text import shell_line
+from sandbox.policy.model import Command, Entry, Envelope, Limits
+
+KEYS = tuple(field for field in Envelope._fields if field not in ("task_class", "line"))
+_UNSET = {"toolchains": "auto", "programs": "any"}
+
+
+def value_of(envelope: Envelope, key: str) -> Any:
+    """Fit for JSON."""
+    value = getattr(envelope, key)
+    if isinstance(value, Limits):
+        return {name: amount for name, amount in value._asdict().items() if amount}
+    if isinstance(value, tuple):
+        return [item.text if isinstance(item, Entry | Command) else item for item in value]
+    return _UNSET.get(key) if value is None else value
+
+
+def lines_of(envelope: Envelope, key: str) -> list[str]:
+    value = value_of(envelope, key)
+    if key == "limits":
+        return [_describe_limit(name, amount) for name, amount in value.items()]
+    if key == "worker" and value:
+        return [shell_line(value)]
+    return list(dict.fromkeys(value)) if isinstance(value, list) else [value] if value else []
+
+
+def _describe_limit(name: str, amount: float) -> str:
+    scale, unit = {"timeout": (1, "s"), "memory": (1 << 20, "MiB"), "processes": (1, "")}[name]
+    return f"{name} {amount / scale:.12g}{unit}"
+
+
+def left_to_people(envelope: Envelope) -> list[str]:
+    owner = envelope.approval_owner
+    if envelope.external_side_effect == "approval-required":
+        return [f"{owner or 'a person'} approves each run", *envelope.manual]
+    return [*([f"{owner} owns the result"] if owner else []), *envelope.manual]
+
+
+def side_effects(envelope: Envelope) -> list[str]:
+    effect = envelope.external_side_effect
+    hosts = envelope.network or (["any public host"] if effect != "denied" else [])
+    return [effect, *hosts, *(f"secret {name}" for name in envelope.secrets)]

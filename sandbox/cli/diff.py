@@ -1,0 +1,78 @@
+"""sbx diff"""
+
+import itertools
+from typing import Any
+
+import click
+
+from sandbox.authoring.compare import ADDED, REMOVED, Difference, compare_policies, compare_tasks
+from sandbox.authoring.history import content_at
+from sandbox.cli.execute import policy_of
+from sandbox.cli.options import complete_task, json_option, policy_options
+from sandbox.cli.output import print_json, print_line, print_table
+from sandbox.host.errors import SbxError
+from sandbox.policy.load import policy_from_bytes
+from sandbox.policy.model import Policy
+
+
+@click.command("diff")
+@click.argument("tasks", metavar="[A B]", nargs=-1, shell_complete=complete_task)
+@click.option("--against", metavar="GIT_REF", help="Compare with that commit's policy; exit 1 if it widened.")
+@policy_options
+@json_option
+def command(tasks: tuple[str, ...], against: str | None, as_json: bool, **options: Any) -> int:
+    """Show what changes from task A to task B, or how the policy has changed since a commit."""
+    if len(tasks) != (2 if against is None else 0):
+        raise click.UsageError("give two tasks, or --against GIT_REF", click.get_current_context())
+    policy = policy_of(options)
+    if against is not None:
+        return _against(policy, against, as_json)
+    first, second = tasks
+    differences = compare_tasks(policy, policy.task(first), policy.task(second))
+    if as_json:
+        print_json({"from": first, "to": second, "differences": [each._asdict() for each in differences]})
+    elif differences:
+        _print_sides(first, second, differences)
+    else:
+        print_line(f"{first} and {second} have the same envelope.")
+    return 0
+
+
+def _print_sides(first: str, second: str, differences: list[Difference]) -> None:
+    gains = {
+        each for each in differences if each.widens and each.change == ADDED and each.key != "approval_owner"
+    }
+    rows = []
+    for key, group in itertools.groupby(differences, lambda difference: difference.key):
+        sides: dict[str, list[str]] = {REMOVED: [], ADDED: []}
+        for difference in group:
+            sides[difference.change].append(difference.value + (" (+)" if difference in gains else ""))
+        rows.append((key, sides[REMOVED] or "-", sides[ADDED] or "-"))
+    print_table(["", f"Only {first}", f"Only {second}"], rows)
+    if gains:
+        print_line(f"(+) {second} gains this over {first}.", "dim")
+
+
+def _against(policy: Policy, ref: str, as_json: bool) -> int:
+    content, old = content_at(policy, ref), None
+    note = f"{ref} has no policy here, so all of it is new." if content is None else None
+    try:
+        old = None if content is None else policy_from_bytes(content, f"{ref}'s policy", policy.workspace)
+    except SbxError as error:
+        note = f"All of it counts as new, since the old one does not load: {error.cause}"
+    differences = compare_policies(old, policy)
+    wider = sum(difference.widens for difference in differences)
+    if as_json:
+        listed = [difference._asdict() for difference in differences]
+        print_json({"against": ref, "widened": bool(wider), "note": note, "differences": listed})
+        return int(bool(wider))
+
+    if note:
+        print_line(note)
+    for subject, group in itertools.groupby(differences, lambda difference: difference.subject):
+        print_line(subject, "bold")
+        for difference in group:
+            sign, mark = "+" if difference.change == ADDED else "-", "WIDER" if difference.widens else ""
+            print_line(f"  {mark:5}  {sign} {difference.key}: {difference.value}", "red" if mark else "")
+    print_line(f"The policy has {'widened' if wider else 'not widened'} since {ref}.")
+    return int(bool(wider))

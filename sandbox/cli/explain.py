@@ -1,0 +1,118 @@
+"""sbx explain"""
+
+import itertools
+from typing import Any
+
+import click
+
+from sandbox.authoring.additions import Addition, additions_of
+from sandbox.authoring.inspection import inspect_task
+from sandbox.authoring.keys import KEYS, left_to_people, lines_of, side_effects, value_of
+from sandbox.authoring.verdict import shown
+from sandbox.cli.execute import policy_of
+from sandbox.cli.options import backend_option, json_option, policy_options, task_option
+from sandbox.cli.output import print_json, print_line, print_table
+from sandbox.policy.model import Envelope, Policy
+from sandbox.policy.scopes import RUNS_LATER
+
+_ALWAYS_SHOWN = ("read_scope", "write_scope", "command_scope", "external_side_effect")
+_GUARDED = (
+    ("hidden unless an entry spells the name", ".env, .env.*, .git"),
+    ("read-only unless an entry spells the name", ", ".join(RUNS_LATER)),
+    ("never writable", ".git, the policy file, sbx's installation"),
+    ("out of reach", "sbx's state directory"),
+)
+
+
+@click.command("explain")
+@task_option(required=False)
+@policy_options
+@backend_option
+@json_option
+def command(task: str | None, as_json: bool, **options: Any) -> int:
+    """Show what each task may do, or all that one task gets and where it comes from."""
+    policy = policy_of(options)
+    if task is not None:
+        _explain_task(policy, task, options["backend"], as_json)
+    elif as_json:
+        print_json({"policy": policy.path, "tasks": [_data(policy, task) for task in policy.tasks.values()]})
+    else:
+        headers = ["Task", "Reads", "Writes", "Commands", "Side effects", "Stays with people"]
+        print_table(headers, [_row(policy, envelope) for envelope in policy.tasks.values()], ruled=True)
+    return 0
+
+
+def _plugins(policy: Policy, envelope: Envelope) -> list[str]:
+    return [plugin.name for plugin in policy.plugins.values() if plugin.task == envelope.task_class]
+
+
+def _row(policy: Policy, envelope: Envelope) -> list[list[str]]:
+    commands = [
+        *lines_of(envelope, "command_scope"),
+        *(f"plugin {name}" for name in _plugins(policy, envelope)),
+        *(f"worker {line}" for line in lines_of(envelope, "worker")),
+        *(f"delegates to {name}" for name in envelope.delegates),
+    ]
+    cells = [
+        [envelope.task_class, *(f"({role})" for role in lines_of(envelope, "agent_role"))],
+        lines_of(envelope, "read_scope"),
+        lines_of(envelope, "write_scope"),
+        commands,
+        side_effects(envelope),
+        left_to_people(envelope),
+    ]
+    return [cell or ["-"] for cell in cells]
+
+
+def _data(policy: Policy, envelope: Envelope) -> dict[str, Any]:
+    return {
+        "task_class": envelope.task_class,
+        "line": envelope.line,
+        **{key: value_of(envelope, key) for key in KEYS},
+        "plugins": _plugins(policy, envelope),
+        "stays_with_people": left_to_people(envelope),
+    }
+
+
+def _explain_task(policy: Policy, task: str, backend: str, as_json: bool) -> None:
+    envelope = policy.task(task)
+    view, problems = inspect_task(policy, task, backend)
+    additions = additions_of(view)
+    if as_json:
+        resolved = {
+            "toolchains_in_use": view.toolchains,
+            "executables": view.executables,
+            "additions": [addition._asdict() for addition in additions],
+            "problems": problems,
+        }
+        print_json({"policy": policy.path} | _data(policy, envelope) | resolved)
+        return
+
+    rows = {key: lines_of(envelope, key) for key in KEYS if key != "manual"}
+    rows["toolchains"] = [", ".join(view.toolchains) or "none"]
+    rows |= {
+        "network": list(envelope.network) or side_effects(envelope._replace(secrets=()))[1:],
+        "executables": [shown(path, view) for path in view.executables or ()],
+        "plugins": _plugins(policy, envelope),
+        "stays with people": left_to_people(envelope),
+    }
+    print_line(f"{task} ({policy.at(envelope.line)})", "bold")
+    print_table([], [(key, lines or "none") for key, lines in rows.items() if lines or key in _ALWAYS_SHOWN])
+    print_line()
+    _print_additions(additions)
+    print_line()
+    print_line("Guarded", "bold")
+    print_table([], _GUARDED)
+    for problem in problems:
+        print_line(f"cannot start: {problem}", "red")
+
+
+def _print_additions(additions: list[Addition]) -> None:
+    present = sorted((addition for addition in additions if addition.present), key=lambda each: each[:2])
+    rows = []
+    for (source, kind), group in itertools.groupby(present, lambda addition: addition[:2]):
+        names = [addition.name for addition in group]
+        rows.append((source, kind, [" ".join(names)] if kind == "variable" else names))
+    print_table(["Added by", "As", "What"], rows)
+    if absent := len(additions) - len(present):
+        print_line(f"{absent} more names would be readable if they existed; --json lists them.", "dim")

@@ -1,0 +1,50 @@
+"""sbx learn"""
+
+import sys
+from typing import Any
+
+import click
+
+from sandbox.authoring.proposal import propose
+from sandbox.cli.execute import policy_of
+from sandbox.cli.options import TAKES_COMMAND, backend_option, json_option, policy_options, task_option
+from sandbox.cli.output import print_json
+from sandbox.cli.trace import tell_denials
+from sandbox.host.errors import SbxError
+from sandbox.host.text import say, some_of
+from sandbox.launch import Argv
+
+
+@click.command("learn", context_settings=TAKES_COMMAND)
+@task_option()
+@policy_options
+@backend_option
+@click.option("--write", is_flag=True, help="Also save the proposal, if a second run confirms it.")
+@json_option
+@click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+def command(task: str, argv: Argv, write: bool, as_json: bool, **options: Any) -> int:
+    """Watch a command in a sandbox, and propose the smallest scopes that it needs."""
+    if sys.platform == "darwin":
+        raise SbxError("learn needs Linux, since macOS logs only what it denies", "Use `sbx exec --trace`.")
+    draft, additions, doubts, denials, secrets = propose(policy_of(options), task, argv, options["backend"])
+    diff = draft.diff()
+    saved = write and bool(diff) and not doubts
+    if saved:
+        draft.save()
+    if as_json:
+        report = {"task": task, "additions": additions, "diff": diff, "saved": saved, "doubts": doubts}
+        print_json(report | {"denied": [denial._asdict() for denial in denials], "secrets": secrets})
+        return int(bool(doubts))
+
+    if denials:
+        say("these were out of reach even while learning, and are not proposed:")
+        tell_denials(denials)
+    if secrets:
+        say(f"warning: no entry is proposed for what may hold secrets: {some_of(secrets)}")
+    click.echo(diff, nl=False)
+    for doubt in doubts:
+        say(f"not confirmed: {doubt}")
+    if not doubts:
+        next_step = "saved" if saved else "--write saves it" if diff else "the task needs nothing more"
+        say(f"confirmed: the command passed and opened the same files; {next_step}")
+    return int(bool(doubts))

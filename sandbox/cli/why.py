@@ -1,0 +1,50 @@
+"""sbx why"""
+
+import os
+from typing import Any
+
+import click
+
+from sandbox.authoring.inspection import inspect_task
+from sandbox.authoring.verdict import Sight, shown
+from sandbox.cli.execute import policy_of
+from sandbox.cli.options import backend_option, json_option, policy_options, task_option
+from sandbox.cli.output import print_json, print_line
+from sandbox.host.text import say
+from sandbox.policy.load import current_directory
+
+
+@click.command("why")
+@task_option()
+@click.option("--read", type=click.Path(readable=False), help="Ask about reading this path.")
+@click.option("--write", type=click.Path(readable=False), help="Ask about writing this path.")
+@policy_options
+@backend_option
+@json_option
+def command(task: str, read: str | None, write: str | None, as_json: bool, **options: Any) -> int:
+    """Say whether a task may read or write a path, and which rule decides. Exits 1 if it may not."""
+    given = read or write
+    if not given or (read and write):
+        raise click.UsageError("give one path, with --read or with --write", click.get_current_context())
+    view, problems = inspect_task(policy_of(options), task, options["backend"])
+    path = os.path.join(current_directory(), os.path.expanduser(given))
+    verdict = Sight(view).judge(path, write=bool(write), is_directory=given.endswith("/"))
+    operation, rule = "write" if write else "read", verdict.rule
+    if as_json:
+        cited = rule and {"source": rule.source, "entry": rule.text, "line": rule.line or None}
+        asked = {"task": task, "operation": operation, "policy": view.policy.path}
+        print_json(asked | verdict._asdict() | {"rule": cited, "problems": problems})
+        return int(not verdict.allowed)
+
+    answer, style = ("allowed", "green") if verdict.allowed else ("denied", "red")
+    print_line(f"{answer}: {task} may{'' if verdict.allowed else ' not'} {operation} {given}", style)
+    if verdict.path != os.path.normpath(path):
+        print_line(f"  leads to: {shown(verdict.path, view)}")
+    print_line(f"  rule: {verdict.reason}")
+    if verdict.grant:
+        print_line(f"  to grant it, add: {verdict.grant}")
+    if verdict.warning:
+        print_line(f"  warning: {verdict.warning}", "yellow")
+    for problem in problems:
+        say(problem)
+    return int(not verdict.allowed)
