@@ -15,7 +15,7 @@ from typing import Any
 
 from sandbox.host.files import closing, write_all
 from sandbox.host.state import workspace_directory, writing_state
-from sandbox.records.redact import Redactor
+from sandbox.records.redact import Redactor, may_hold_token
 
 VERSION = 1
 LOG_NAME = "audit.jsonl"
@@ -24,7 +24,6 @@ SEAL_SIZE = len(f',"hash":"{ORIGIN}"}}\n')
 _OWN_KEYS = ("version", "time", "kind", "prev", "hash")
 _LONGEST_ENTRY = 1 << 16
 _LONGEST_VALUE = 2048  # in an entry that would be longer
-_TOKENS = Redactor({})
 
 
 def log_path(workspace: str) -> str:
@@ -62,8 +61,8 @@ def append_to(descriptor: int, kind: str, fields: dict[str, Any]) -> None:
     fields = {f"_{key}" if key in _OWN_KEYS else key: value for key, value in fields.items()}
     head = {"version": VERSION, "time": timestamp(time.time()), "kind": kind}
     body = _encode(head | fields | {"prev": previous})
-    if len(body) > _LONGEST_ENTRY or _TOKENS.find(body):
-        fields = _TOKENS.data(fields)
+    if len(body) > _LONGEST_ENTRY or may_hold_token(body):
+        fields = Redactor({}).data(fields)
         if len(body) > _LONGEST_ENTRY:
             fields = {key: _shorten(value) for key, value in fields.items()}
         body = _encode(head | fields | {"prev": previous})

@@ -1,34 +1,218 @@
-"""One run's records."""
+"""One run's records: its entries in the audit log, its evidence and its receipt."""
 
+import contextlib
+import os
+import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
+from sandbox.host.errors import RUN_FAILED, SbxError, describe
+from sandbox.host.files import closing, write_all
+from sandbox.host.state import run_records, state_root, workspace_directory, writing_state
+from sandbox.host.text import say
+from sandbox.policy.access import NONE
 from sandbox.policy.model import Envelope, Policy
+from sandbox.records import audit
 from sandbox.records.facts import Beginning, Ending
+from sandbox.records.presence import Presence
+from sandbox.records.receipt import (
+    SIGNATURE_NAMESPACE,
+    Predicate,
+    evidence_files,
+    predicate_of,
+    render,
+    sha256,
+)
+from sandbox.records.redact import redactor_for
+from sandbox.records.store import MANIFEST, RECEIPT, SIGNATURE, Store
+
+if TYPE_CHECKING:  # a run without evidence imports none of these
+    from sandbox.records.evidence import Collector
+    from sandbox.records.export import EvidenceDirectory
+    from sandbox.records.wanted import Wanted
+
+_TALLY_UNIT = 64 << 10
+_TALLY_DUE = 2048
 
 
 def record_refusal(policy: Policy, envelope: Envelope, argv: Sequence[str], reason: str) -> None:
     """Put on record a command that was not run."""
+    redactor = redactor_for(envelope)
+    fields = {"task": envelope.task_class, "argv": redactor.data(argv), "reason": redactor.text(reason)}
+    audit.append(policy.workspace, "refusal", fields | {"policy_sha256": policy.sha256})
 
 
 class Recorder:
     def __init__(self, beginning: Beginning) -> None:
         """Raises SbxError if the envelope makes its own evidence impossible. Writes nothing yet."""
+        self._beginning = beginning
+        self._view = view = beginning.view
+        self._redactor = redactor_for(view.envelope)
+        self._wanted: list[Wanted] = []
+        self._collector: Collector | None = None
+        self._export: EvidenceDirectory | None = None
+        self._evidence: list[dict[str, Any]] | None = None
         self.needs_originals = False  # whether the evidence compares files with how they began
         self.logs_output = False  # whether `output` must be given the command's output
+        if view.envelope.evidence:
+            from sandbox.records.wanted import FROM_ORIGINALS, FROM_OUTPUT, wanted_evidence
+
+            self._wanted = wanted_evidence(view.policy, view.envelope, view.rules)
+            self.needs_originals = any(wanted.kind in FROM_ORIGINALS for wanted in self._wanted)
+            self.logs_output = any(wanted.kind in FROM_OUTPUT for wanted in self._wanted)
+        if beginning.evidence_dir:
+            from sandbox.records import export
+
+            self._export = export.EvidenceDirectory(beginning.evidence_dir, view.policy)
+        if beginning.sign_key:
+            self._check_key(beginning.sign_key)
+
+    def _check_key(self, key: str) -> None:
+        from sandbox.records.signing import check_can_sign
+
+        check_can_sign(key, self._view.policy)
+        if not key.endswith(".pub") and self._view.rules.decide(os.path.realpath(key)).access != NONE:
+            raise SbxError(
+                f"the task can read the signing key {key}, so it could sign any receipt",
+                "Keep the key outside the task's scopes.",
+            )
 
     def begin(self) -> None:
         """Every gate has passed, and the first command is about to start."""
+        workspace, run_id = self._view.workspace, self._beginning.run_id
+        self._started = time.time()
+        with writing_state(), contextlib.ExitStack() as undo:
+            self._presence = Presence(workspace_directory(workspace), run_id)
+            undo.callback(self._presence.close)
+            self._store = Store(run_records(workspace, run_id))
+            self._log("start", {"policy_sha256": self._view.policy.sha256})
+            if self._wanted:
+                from sandbox.records import evidence
+
+                self._collector = evidence.Collector(
+                    self._wanted, workspace, self._started, self._store, self._redactor
+                )
+            undo.pop_all()
 
     def command_starts(self, argv: Sequence[str]) -> None:
         """One more command of the run."""
+        if self._collector and self._collector.log:
+            self._collector.log.command_starts(argv)
 
     def output(self, stream: int, data: bytes) -> None:
-        """Called from the relay's threads. Never raises."""
+        """Called from the relay's threads, one for each stream. Never raises."""
+        if self._collector and self._collector.log:
+            self._collector.log.output(data)
 
     def collect_evidence(self, ending: Ending) -> list[str]:
         """Called before staged changes are applied. Returns the faults that must fail the run."""
-        return []
+        would_replace = self._export.would_replace if self._export else lambda name, source: False
+        self._evidence = self._collector.collect(ending, would_replace) if self._collector else []
+        faults = []
+        for item in self._evidence:
+            fault = f"the evidence '{item['entry']}' is {item['state']}: {item['detail']}"
+            if self._beginning.requires_evidence and item["state"] != "collected":
+                faults.append(fault)
+            elif item["state"] == "invalid":
+                say(fault)
+        return [] if ending.status else faults  # a failed command needs no second explanation
 
-    def finish(self, ending: Ending) -> str | None:
-        """Write the receipt. Returns its path."""
-        return None
+    def finish(self, ending: Ending) -> str:
+        """Write the receipt and return its path. Raises SbxError if the record is not all that was asked."""
+        with contextlib.closing(self._presence):
+            if self._evidence is None:  # the writes could not be settled
+                self.collect_evidence(ending)
+            predicate = predicate_of(self._beginning, ending, self._started, time.time(), self._redactor) | {
+                "evidence_required": self._beginning.requires_evidence,
+                "evidence": self._evidence,
+                "overlapping_runs": self._presence.overlapping(),
+                "signed": bool(self._beginning.sign_key),
+                "other_files": [],
+            }
+            try:
+                failure = self._issue(predicate, {change.path for change in ending.changes})
+            except SbxError as error:
+                failure = error
+            self._tidy()
+        if failure:
+            for problem in ending.problems:
+                say(problem)
+            raise SbxError(failure.cause, failure.fix, ending.status or RUN_FAILED)
+        return f"{self._store.directory}/{RECEIPT}"
+
+    def _issue(self, predicate: Predicate, changed: set[str]) -> SbxError | None:
+        """A receipt that cannot be signed or copied is stored all the same, and says so."""
+        failure = None
+        try:
+            if self._export:
+                with self._export.opened() as directory:
+                    names = {MANIFEST, *evidence_files(predicate)}
+                    own = {RECEIPT, SIGNATURE} if predicate["signed"] else {RECEIPT}
+                    predicate["other_files"] = self._export.clear(directory, names | own, changed)
+                    digest = self._draft(predicate)
+                    for name in sorted(names | own - {RECEIPT}):
+                        self._export.put(directory, f"{self._store.directory}/{name}", name)
+                    self._export.put(directory, self._draft_path, RECEIPT)
+            else:
+                digest = self._draft(predicate)
+        except SbxError as error:
+            failure = error
+        if failure:
+            status, problems = predicate["status"] or RUN_FAILED, [*predicate["problems"], failure.cause]
+            predicate |= {"status": status, "problems": problems, "signed": False}
+            digest = self._draft(predicate)
+        # In the log first, so that a stored receipt which the log lacks shows that the log was cut.
+        self._log("run", {"status": predicate["status"], "receipt_sha256": digest})
+        with writing_state():
+            os.rename(self._draft_path, f"{self._store.directory}/{RECEIPT}")
+        return failure
+
+    @property
+    def _draft_path(self) -> str:
+        return f"{self._store.directory}/.{RECEIPT}"
+
+    def _draft(self, predicate: Predicate) -> str:
+        receipt, manifest = render(predicate)
+        contents = {MANIFEST: manifest, f".{RECEIPT}": receipt}
+        if predicate["signed"] and self._beginning.sign_key:
+            from sandbox.records.signing import sign
+
+            signature = sign(receipt, self._beginning.sign_key, SIGNATURE_NAMESPACE, self._view.policy)
+            contents[SIGNATURE] = signature.encode()
+        with writing_state():
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{self._store.directory}/{SIGNATURE}")
+            for name, content in contents.items():
+                with closing(self._store.create(name)) as file:
+                    write_all(file, content)
+        return sha256(receipt)
+
+    def _log(self, kind: str, fields: dict[str, Any]) -> None:
+        beginning = self._beginning
+        common = {
+            "run_id": beginning.run_id,
+            "task": self._view.envelope.task_class,
+            "mode": beginning.mode,
+            "commands": self._redactor.data(beginning.commands),
+        }
+        parent = {"parent_run": beginning.parent_run} if beginning.parent_run else {}
+        audit.append(self._view.workspace, kind, common | parent | fields)
+
+    def _tidy(self) -> None:
+        """Retention is due once a day, and sooner if records pile up. A file's size counts them."""
+        try:
+            with closing(
+                os.open(f"{state_root()}/tally", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            ) as tally:
+                before = os.fstat(tally)
+                marks = 1 + self._store.size // _TALLY_UNIT
+                if before.st_size + marks < _TALLY_DUE and before.st_mtime // 86400 == time.time() // 86400:
+                    os.write(tally, b"." * marks)
+                    return
+                os.ftruncate(tally, 0)
+                os.utime(tally)
+            from sandbox.records.retention import apply_default_retention
+
+            apply_default_retention()
+        except OSError as error:
+            say(f"old records could not be removed ({describe(error)})")

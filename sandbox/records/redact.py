@@ -33,6 +33,7 @@ _SHAPES: tuple[tuple[str, bytes, bytes], ...] = (
     ),
 )
 _LONGEST_SHAPE = 1 << 14
+_LONGEST_LEAD = 512  # what must come before a match, such as `Bearer `
 _SHORTEST_ENCODED = 6  # a shorter piece of base64 would be found everywhere
 _BREAKS = b"\r\n"
 
@@ -121,10 +122,14 @@ class Stream:
             return b""
         raw = bytes(self._held)
         spans = self._redactor._spans(raw)
-        cut = max(raw.rfind(b"\n", 0, self._redactor._unfinished(raw)) + 1, len(raw) - 2 * reach)
+        cut = raw.rfind(b"\n", 0, self._redactor._unfinished(raw)) + 1
         for span in reversed(spans):
             if span.start < cut <= span.end:  # it may go on
-                cut = span.start if len(raw) - span.start < 3 * reach else span.end
+                cut = raw.rfind(b"\n", 0, span.start) + 1
+        if len(raw) - cut >= 4 * reach:  # a line too long to hold; what lies this far back is decided
+            cut = len(raw) - 2 * reach
+            near = (span.end for span in spans if span.start - _LONGEST_LEAD < cut)
+            cut = max(cut, max(near, default=0))
         return self._release(raw[:cut], [span for span in spans if span.end <= cut])
 
     def finish(self) -> bytes:
@@ -139,6 +144,10 @@ class Stream:
 
 def redactor_for(envelope: Envelope) -> Redactor:
     return Redactor({name: os.environ[name] for name in envelope.secrets if name in os.environ})
+
+
+def may_hold_token(raw: bytes) -> bool:
+    return any(hint in raw for _, hint, _ in _SHAPES)
 
 
 def _shaped(raw: bytes) -> Iterator[_Span]:

@@ -5,9 +5,11 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 
-from sandbox.host.errors import SbxError
+from sandbox.host.errors import SbxError, describe
 from sandbox.policy.model import Policy
 from sandbox.view.lookup import trusted_program
+
+_KEY_ADVICE = "Name a private SSH key, or the .pub file of a key that is in ssh-agent."
 
 
 def ssh_keygen(policy: Policy | None) -> str:
@@ -19,11 +21,24 @@ def ssh_keygen(policy: Policy | None) -> str:
     )
 
 
+def check_can_sign(key_file: str, policy: Policy | None) -> None:
+    """What can be known without asking anyone for a passphrase."""
+    ssh_keygen(policy)
+    try:
+        with open(key_file, "rb") as file:
+            start, status = file.read(16), os.fstat(file.fileno())
+    except OSError as error:
+        raise SbxError(f"cannot read the key file {describe(error)}", _KEY_ADVICE) from None
+    if not start.startswith((b"-----BEGIN ", b"ssh-", b"ecdsa-", b"sk-")):
+        raise SbxError(f"{key_file} is not an SSH key", _KEY_ADVICE)
+    if start.startswith(b"-") and status.st_uid == os.getuid() and status.st_mode & 0o077:
+        raise SbxError(f"others can read {key_file}, so ssh-keygen will not use it", "Run `chmod 600` on it.")
+
+
 def sign(data: bytes, key_file: str, namespace: str, policy: Policy | None) -> str:
     """`key_file` is a private key, or the public half of one that ssh-agent holds."""
     key = os.path.abspath(key_file)
-    if not os.path.exists(key):
-        raise SbxError(f"{key_file}: no such key file", "Name a private SSH key, or the .pub of an agent's.")
+    check_can_sign(key_file, policy)
     with tempfile.TemporaryDirectory(prefix="sbx-") as directory:
         # From a file, since ssh-keygen asks for a passphrase at the terminal only if stdin is one.
         message = _put(directory, "message", data)
@@ -38,7 +53,7 @@ def sign(data: bytes, key_file: str, namespace: str, policy: Policy | None) -> s
             said = (result.stderr or b"").decode(errors="replace").strip().splitlines()
             raise SbxError(
                 f"ssh-keygen could not sign with {key_file}" + (f": {said[-1]}" if said else ""),
-                "Name a private SSH key that only you can read, or the .pub of a key in ssh-agent.",
+                _KEY_ADVICE,
             )
         with open(f"{message}.sig") as file:
             return file.read()

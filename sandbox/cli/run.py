@@ -1,0 +1,60 @@
+"""sbx run"""
+
+import os
+from typing import Any
+
+import click
+
+from sandbox.cli.execute import policy_of, request_of, tell_outcome
+from sandbox.cli.options import run_options
+from sandbox.host.errors import SbxError, describe
+from sandbox.host.files import closing, parent_of, write_all
+from sandbox.host.text import say
+from sandbox.launch import INHERITED, launch
+from sandbox.policy.commands import exact_commands
+from sandbox.policy.model import Policy
+from sandbox.policy.scopes import Scopes
+from sandbox.records.receipt import Predicate, read_predicate
+from sandbox.records.summary import as_lines, as_markdown
+
+
+@click.command("run")
+@run_options
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the receipt; the commands' output goes to stderr."
+)
+def command(as_json: bool, **options: Any) -> int:
+    """Run a task's commands in order, and require its evidence."""
+    policy = policy_of(options)
+    envelope = policy.task(options["task"])
+    commands = exact_commands(envelope)
+    if not commands:
+        raise SbxError(
+            f"{policy.at(envelope.line)}: the task '{envelope.task_class}' has no command without a wildcard",
+            "Add one to its command_scope, or name the command: sbx exec --require-evidence -- COMMAND",
+        )
+    request = request_of(options, policy, commands, mode="run", require_evidence=True)
+    outcome = launch(request, (0, 2, 2) if as_json else INHERITED, foreground=True)
+    tell_outcome(request, outcome)
+    assert outcome.receipt
+    predicate = read_predicate(outcome.receipt)
+    for line in as_lines(predicate):
+        say(line)
+    _add_to_step_summary(predicate, policy)
+    if as_json:
+        with open(outcome.receipt) as receipt:
+            click.echo(receipt.read(), nl=False)
+    return outcome.ending.status
+
+
+def _add_to_step_summary(predicate: Predicate, policy: Policy) -> None:
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not path:
+        return
+    try:
+        with parent_of(Scopes(policy).locate(os.path.abspath(path))) as (parent, name):
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+            with closing(os.open(name, flags, 0o666, dir_fd=parent)) as file:
+                write_all(file, as_markdown(predicate).encode())
+    except OSError as error:
+        say(f"cannot write to GITHUB_STEP_SUMMARY ({describe(error)})")

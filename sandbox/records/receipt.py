@@ -1,0 +1,157 @@
+"""The receipt: an in-toto Statement whose predicate says what was allowed, what ran and what it left."""
+
+import hashlib
+import json
+import os
+from typing import Any
+
+from sandbox import __version__
+from sandbox.host.files import relative_to
+from sandbox.policy import access
+from sandbox.records.audit import timestamp
+from sandbox.records.facts import Beginning, Ending
+from sandbox.records.redact import Redactor
+from sandbox.records.store import MANIFEST
+from sandbox.runtime.ledger import TOUCHED
+from sandbox.view.model import View
+
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:sbx:run:v1"
+SIGNATURE_NAMESPACE = "sbx-receipt"
+LARGEST_RECEIPT = 256 << 20
+_MANIFEST_VERSION = 1
+_GRANT_LISTS = {
+    access.GRANT_READ: "read",
+    access.GRANT_WRITE: "write",
+    access.GRANT_SCRATCH: "scratch",
+    access.ADD_READ: "added_read",
+    access.ADD_SCRATCH: "added_scratch",
+    access.HIDE: "hidden",
+    access.KEEP_READ_ONLY: "read_only",
+    access.GUARD: "guarded",
+    access.NO_SCRATCH: "no_scratch",
+}
+
+Predicate = dict[str, Any]
+
+
+def predicate_of(
+    beginning: Beginning, ending: Ending, started: float, ended: float, redactor: Redactor
+) -> Predicate:
+    """All but what the recorder itself knows. Only free text is redacted, so no secret can spoil a digest."""
+    view = beginning.view
+
+    def name(path: str) -> str:
+        return redactor.text(relative_to(path, view.workspace))
+
+    return {
+        "sbx_version": __version__,
+        "run_id": beginning.run_id,
+        "parent_run": beginning.parent_run,
+        "mode": beginning.mode,
+        "task": view.envelope.task_class,
+        "role": view.envelope.agent_role,
+        "status": ending.status,
+        "problems": redactor.data(ending.problems),
+        "started": timestamp(started),
+        "ended": timestamp(ended),
+        "workspace": view.workspace,
+        "cwd": name(view.cwd),
+        "policy": {"path": name(view.policy.path), "sha256": view.policy.sha256},
+        "backend": {"name": beginning.backend, "guarantees": sorted(beginning.guarantees)},
+        "commands": [
+            {
+                "argv": redactor.data(command.argv),
+                "status": command.status,
+                "started": timestamp(command.started),
+                "ended": timestamp(command.ended),
+                "peak_memory_bytes": command.peak_memory,
+                "cpu_seconds": round(command.cpu_seconds, 3),
+                "limit": command.limit,
+            }
+            for command in ending.commands
+        ],
+        "peak_memory_bytes": max((command.peak_memory for command in ending.commands), default=0),
+        "cpu_seconds": round(sum(command.cpu_seconds for command in ending.commands), 3),
+        "changes": [
+            {"path": name(change.path), "kind": change.kind}
+            for change in ending.changes
+            if change.kind != TOUCHED
+        ],
+        "applied": ending.applied,
+        "discarded": [name(path) for path in ending.discarded],
+        "conflicts": [
+            {"path": name(path), "reason": redactor.text(reason), "kept": redactor.data(kept)}
+            for path, reason, kept in ending.conflicts
+        ],
+        "connections": [
+            connection
+            | {key: redactor.text(connection[key]) for key in ("host", "error") if key in connection}
+            for connection in ending.connections
+        ],
+        "allowed": _allowed(view, redactor),
+        "authorised": redactor.data(ending.authorisation),
+    }
+
+
+def _allowed(view: View, redactor: Redactor) -> dict[str, Any]:
+    envelope = view.envelope
+    grants: dict[str, dict[str, None]] = {key: {} for key in _GRANT_LISTS.values()}
+    for rule in view.rules.rules:
+        if rule.effect in _GRANT_LISTS:
+            path = os.path.join(rule.base, *rule.segments)
+            grants[_GRANT_LISTS[rule.effect]][relative_to(path, view.workspace)] = None
+    return {
+        "paths": {key: list(paths) for key, paths in grants.items()},
+        "commands": [redactor.text(command.text) for command in envelope.command_scope],
+        "programs": envelope.programs,
+        "toolchains": view.toolchains,
+        "variables": sorted(view.environment),
+        "secrets": envelope.secrets,
+        "external_side_effect": envelope.external_side_effect,
+        "network": envelope.network,
+        "approval_owner": envelope.approval_owner,
+        "writes": "staged" if view.layout.staged else "live",
+        "limits": envelope.limits._asdict(),
+    }
+
+
+def evidence_files(predicate: Predicate) -> dict[str, dict[str, Any]]:
+    return {file["name"]: file for item in predicate["evidence"] for file in item["files"]}
+
+
+def render(predicate: Predicate) -> tuple[bytes, bytes]:
+    """The receipt and the manifest. Both follow from the predicate alone, so any edit to either shows."""
+    compact = json.dumps(predicate, separators=(",", ":"))
+    manifest = _encode(
+        {
+            "version": _MANIFEST_VERSION,
+            "run_id": predicate["run_id"],
+            "predicate_sha256": sha256(compact.encode()),
+        }
+    )
+    digests = {MANIFEST: sha256(manifest)} | {
+        name: file["sha256"] for name, file in evidence_files(predicate).items()
+    }
+    statement = {
+        "_type": STATEMENT_TYPE,
+        "subject": [{"name": name, "digest": {"sha256": digest}} for name, digest in digests.items()],
+        "predicateType": PREDICATE_TYPE,
+        "predicate": predicate,
+    }
+    return _encode(statement), manifest
+
+
+def read_predicate(path: str) -> Predicate:
+    """From a receipt in the state directory, which no command can reach."""
+    with open(path, "rb") as file:
+        predicate: Predicate = json.load(file)["predicate"]
+    return predicate
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _encode(value: object) -> bytes:
+    return json.dumps(value, indent=2).encode() + b"\n"

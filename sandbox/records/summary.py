@@ -1,0 +1,80 @@
+"""A receipt in a few lines, for a terminal or as Markdown. What a command chose stays text in both."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sandbox.host.text import printable, shell_line, some_of
+from sandbox.records.receipt import Predicate
+
+
+class Row(NamedTuple):
+    label: str  # sbx's own word
+    subject: str
+    detail: str = ""
+
+
+def verdict(predicate: Predicate) -> str:
+    return f"failed with status {predicate['status']}" if predicate["status"] else "passed"
+
+
+def rows(predicate: Predicate) -> Iterator[Row]:
+    for command in predicate["commands"]:
+        taken = datetime.fromisoformat(command["ended"]) - datetime.fromisoformat(command["started"])
+        detail = f"{taken.total_seconds():.1f} s, {command['peak_memory_bytes'] >> 20} MiB"
+        yield Row(
+            f"exit {command['status']}" if command["status"] else "ok", shell_line(command["argv"]), detail
+        )
+    for item in predicate["evidence"]:
+        yield Row(item["state"], item["entry"], "; ".join(_details(item)))
+    if predicate["changes"]:
+        label = (
+            "changed" if predicate["applied"] or predicate["allowed"]["writes"] == "live" else "not applied"
+        )
+        yield Row(label, some_of((change["path"] for change in predicate["changes"]), 5))
+    for label, allowed in (("connected", True), ("blocked", False)):
+        hosts = {f"{c['host']}:{c['port']}" for c in predicate["connections"] if c["allowed"] == allowed}
+        if hosts:
+            yield Row(label, some_of(sorted(hosts), 5))
+    if predicate["authorised"]:
+        yield Row("approved", predicate["allowed"]["approval_owner"] or "by a person")
+    if predicate["overlapping_runs"]:
+        yield Row("overlapped", some_of(predicate["overlapping_runs"], 5))
+
+
+def _details(item: dict[str, Any]) -> Iterator[str]:
+    if item["detail"]:
+        yield item["detail"]
+    if reports := [file["tests"] for file in (*item["files"], *item.get("artifacts", ())) if "tests" in file]:
+        totals = {outcome: sum(tests[outcome] for tests in reports) for outcome in reports[0]}
+        yield ", ".join(f"{count} {outcome}" for outcome, count in totals.items() if count)
+    if names := [file["name"] for file in item["files"] if file["name"] != item["entry"]]:
+        yield some_of(names, 5)
+    if "artifacts" in item:
+        yield some_of((artifact["path"] for artifact in item["artifacts"]), 5)
+    if "url" in item:
+        yield f"{item['url']}, whose host the run {'reached' if item['reached'] else 'did not reach'}"
+
+
+def as_lines(predicate: Predicate) -> Iterator[str]:
+    yield f"{predicate['task']} {verdict(predicate)} (run {predicate['run_id']})"
+    for label, subject, detail in rows(predicate):
+        yield f"  {label:<11} {subject}" + (f" ({detail})" if detail else "")
+
+
+def as_markdown(predicate: Predicate) -> str:
+    lines = [f"### sbx: {_code(predicate['task'])} {verdict(predicate)}", ""]
+    problems = [Row("problem", problem) for problem in predicate["problems"]]
+    for label, subject, detail in (*rows(predicate), *problems):
+        lines.append(f"- **{label}** {_code(subject)}" + (f" ({_code(detail)})" if detail else ""))
+    policy, backend = predicate["policy"]["sha256"][:12], predicate["backend"]["name"]
+    return "\n".join(
+        [*lines, "", f"Run `{predicate['run_id']}`, policy `{policy}`, backend `{backend}`.", "", ""]
+    )
+
+
+def _code(text: str) -> str:
+    """Nothing is markup inside a code span, and no run of backticks in `text` is long enough to end it."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {printable(text)} {fence}"
