@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sandbox.authoring import strace
 from sandbox.authoring.strace import Access
-from sandbox.backends.bwrap import _HOME as PRIVATE_HOME
+from sandbox.backends.bwrap import PRIVATE_HOME
 from sandbox.backends.select import choose_backend
 from sandbox.host.errors import SbxError
 from sandbox.host.state import home, state_root
