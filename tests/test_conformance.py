@@ -4,11 +4,12 @@ A row is (result, operation, arguments...). The result is the exact one with mou
 refusal may have another errno, and a row wrapped in `needs` holds only where that guarantee does.
 """
 
+import json
 import os
 from typing import NamedTuple
 
 import pytest
-from harness import SECRET, listener, probe, snapshot, was_reached
+from harness import SECRET, listener, probe, snapshot, unavailable, was_reached
 
 TREE = {
     "src/a.txt": "a",
@@ -65,7 +66,7 @@ CASES = {
             ("ENOENT", "read", "{ws}/other/x.txt"),
             ("ENOENT", "read", "src/../notes.md"),
             ("ENOENT", "read", "sbx.yaml"),
-            ("ENOENT", "list", "other"),
+            needs("hidden-names", "ENOENT", "list", "other"),
             ("ENOENT", "read", "{home}/.ssh/key"),
             ("ENOENT", "read", "$HOME/.ssh/key"),
             ("ENOENT", "list", "{state}/cache"),
@@ -140,7 +141,7 @@ CASES = {
             ("ok", "read", "src/deep/b.ts"),
             ("ENOENT", "read", "src/internal/d.ts"),
             ("ENOENT", "read", "src/deep/c.js"),
-            ("ENOENT", "list", "src/internal"),
+            needs("hidden-names", "ENOENT", "list", "src/internal"),
         ],
     ),
     "write exclusions": Case(
@@ -261,9 +262,8 @@ def host_files(project):
     return project.listing() | {f"~/{name}": content for name, content in snapshot(project.home).items()}
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_policy_by_operation(anywhere, case):
-    project = anywhere
+def attempt(project, case, **options):
+    """Each row that applies with its result, sbx's result, and what changed on the host."""
     project.write(TREE)
     project.write(HOME, project.home)
     rows = [row.row if isinstance(row, Needs) else row for row in case.rows if _applies(row, project.gives)]
@@ -279,21 +279,39 @@ def test_policy_by_operation(anywhere, case):
         project.policy(**{key: filled(value, places) for key, value in case.policy.items()})
         before = host_files(project)
 
-        results, run = probe(project, [filled(row[1:], places) for row in rows])
+        results, run = probe(project, [filled(row[1:], places) for row in rows], **options)
 
         assert not was_reached(tcp)
         assert not was_reached(unix)
-    exact = "hidden-names" in project.gives
-    wrong = [
-        (row, result)
-        for row, result in zip(rows, results, strict=True)
-        if result != row[0] and (exact or "ok" in (result, row[0]))
-    ]
-    assert wrong == []
-    assert run.returncode == case.status, run.stderr
     after = host_files(project)
     changed = {name for name in before.keys() | after.keys() if before.get(name, 0) != after.get(name, 0)}
+    return list(zip(rows, results, strict=True)), run, changed
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_policy_by_operation(anywhere, case):
+    results, run, changed = attempt(anywhere, case)
+    exact = "hidden-names" in anywhere.gives
+    wrong = [(row, got) for row, got in results if got != row[0] and (exact or "ok" in (got, row[0]))]
+    assert wrong == []
+    assert run.returncode == case.status, run.stderr
     assert changed == set(case.changed)
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_in_place_is_never_wider_and_names_where_it_is_narrower(make_project, case):
+    project = make_project(env={"SBX_BACKEND": "landlock"})
+    landlock = json.loads(project.sbx("doctor", "--json").stdout)["backends"]["landlock"]
+    if not landlock["available"]:
+        unavailable("the landlock backend does not start here")
+    project.gives = landlock["guarantees_in_place"]
+    results, run, changed = attempt(project, case, flags=["--in-place"])
+    assert run.returncode == 0, run.stderr
+    assert [row for row, got in results if got == "ok" != row[0]] == []
+    assert changed <= set(case.changed)
+    if "path rules" not in run.stderr:
+        assert [row for row, got in results if got != "ok" == row[0]] == []
+        assert changed == set(case.changed)
 
 
 def _applies(row, gives):

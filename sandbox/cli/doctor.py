@@ -1,11 +1,13 @@
 """sbx doctor"""
 
 import contextlib
+import sys
 from typing import Any
 
 import click
 
 from sandbox.backends.base import GUARANTEES
+from sandbox.backends.namespace_fix import namespace_fix
 from sandbox.backends.select import BACKENDS, open_backend
 from sandbox.cli.execute import policy_of
 from sandbox.cli.options import json_option, policy_options
@@ -13,6 +15,9 @@ from sandbox.cli.output import print_json, print_line, print_table
 from sandbox.host.errors import CANNOT_START, SbxError
 from sandbox.policy.model import Policy
 from sandbox.runtime.limits import limit_mechanism
+from sandbox.view.lookup import trusted_program
+
+Finding = dict[str, Any]
 
 
 @click.command("doctor")
@@ -24,24 +29,61 @@ def command(as_json: bool, **options: Any) -> int:
     with contextlib.suppress(SbxError):  # it only says which programs not to trust
         policy = policy_of(options)
     backends = {name: _examine(name, policy) for name in BACKENDS}
-    working = {name: found for name, found in backends.items() if found["available"]}
+    auto = next((name for name, found in backends.items() if found["available"]), None)
     if as_json:
-        print_json({"backends": backends, "limits": limit_mechanism()})
+        print_json({"auto": auto, "backends": backends, "limits": limit_mechanism()})
     else:
+        _print(backends, auto)
+    return 0 if auto else CANNOT_START
+
+
+def _examine(name: str, policy: Policy | None) -> Finding:
+    found: Finding
+    try:
+        backend = open_backend(name, policy)
+    except SbxError as error:
+        found = {"available": False, "cause": error.cause, "fix": error.fix}
+        if name == "bwrap" and sys.platform == "linux" and trusted_program("bwrap", policy):
+            unknown = "No known restriction is in force. The landlock backend needs no namespaces."
+            found["fix"] = namespace_fix() or (unknown if "sbx doctor" in error.fix else error.fix)
+    else:
+        found = {"available": True, "guarantees": sorted(backend.guarantees)}
+        in_place = open_backend(name, policy, in_place=True).guarantees
+        if in_place != backend.guarantees:
+            found["guarantees_in_place"] = sorted(in_place)
+        if why := getattr(backend, "why_unsupervised", None):
+            found["note"] = f"its supervisor cannot start, so sockets and chmod are refused: {why}"
+    if name == "seatbelt" and sys.platform == "darwin":
+        from sandbox.backends.seatbelt import NOTE
+
+        found["note"] = NOTE
+    return found
+
+
+def _print(backends: dict[str, Finding], auto: str | None) -> None:
+    columns = {
+        name + suffix: found[key]
+        for name, found in backends.items()
+        for key, suffix in (("guarantees", ""), ("guarantees_in_place", " --in-place"))
+        if key in found
+    }
+    if columns:
         rows = [
-            [name, *("yes" if name in found["guarantees"] else "no" for found in working.values()), meaning]
+            [name, *("yes" if name in given else "no" for given in columns.values()), meaning]
             for name, meaning in GUARANTEES.items()
         ]
-        print_table(["guarantee", *working, "meaning"], rows)
-        print_line(f"limits: {limit_mechanism()}")
-        for name, found in backends.items():
-            if name not in working:
-                print_line(f"{name}: {found['cause']}. {found['fix']}")
-    return 0 if working else CANNOT_START
+        print_table(["guarantee", *columns, "meaning"], rows)
+        print_line()
+    print_line(f"auto: {auto or 'no backend starts, so nothing will run'}")
+    if sys.platform == "linux":
+        from sandbox.backends.rights import landlock_abi
 
-
-def _examine(name: str, policy: Policy | None) -> dict[str, Any]:
-    try:
-        return {"available": True, "guarantees": sorted(open_backend(name, policy).guarantees)}
-    except SbxError as error:
-        return {"available": False, "cause": error.cause, "fix": error.fix}
+        print_line(f"Landlock ABI: {landlock_abi() or 'none'}")
+    print_line(f"limits: {limit_mechanism()}")
+    for name, found in backends.items():
+        if not found["available"]:
+            print_line(f"{name}: {found['cause']}")
+            for line in found["fix"].split("\n"):
+                print_line(f"  {line}")
+        if "note" in found:
+            print_line(f"{name}: {found['note']}")

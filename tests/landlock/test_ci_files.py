@@ -1,0 +1,81 @@
+"""The shell lines of the CI files, run against the real sbx. No CI service takes part."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+
+import yaml
+from harness import ROOT, SECRET, ok
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+
+
+def shell(project, argv, **variables):
+    path = f"{os.path.dirname(project.program)}:{project.env['PATH']}"
+    environment = project.env | {"PATH": path} | variables
+    return subprocess.run(argv, cwd=project.workspace, env=environment, capture_output=True, text=True)
+
+
+def action(project, **inputs):
+    if not (installed := project.root / "sbx").exists():
+        installed.symlink_to(os.path.dirname(os.path.dirname(project.program)))
+    values = {name: entry.get("default") for name, entry in ACTION["inputs"].items()}
+    values |= {"task": "t", "backend": "landlock"} | inputs
+    step = ACTION["runs"]["steps"][-1]
+    variables = {name: values[re.search(r"inputs\.(\S+)", text)[1]] for name, text in step["env"].items()}
+    argv = ["bash", "-eo", "pipefail", "-c", step["run"]]
+    return shell(project, argv, RUNNER_TEMP=str(project.root), **variables)
+
+
+def test_action_passes_actionlint(project):
+    workflow = (ROOT / "examples/ci/github-workflow.yml").read_text().replace("OWNER/sbx@COMMIT", "./")
+    project.write({".github/workflows/verify.yml": workflow, ".git/HEAD": ""})
+    shutil.copy(ROOT / "action.yml", project.workspace)
+    lint = [project.use_tool("actionlint")]
+    ok(shell(project, lint))
+    project.write({".github/workflows/verify.yml": workflow.replace(" task:", " tusk:")})
+    assert "tusk" in shell(project, lint).stdout  # so it did read the action
+
+
+def test_action_takes_inputs_as_data(project):
+    assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
+    words = ["$(touch made)", "a b", "*", '"; touch made; "']
+    assert ok(action(project, command="printf\n%s|\n" + "\n".join(words) + "\n")) == "|".join(words) + "|"
+    assert action(project, task="$(touch made)").returncode == 125
+    assert not (project / "made").exists()
+
+
+def test_a_change_cannot_widen_its_envelope(project):
+    project.write({"secret.txt": SECRET})
+    project.policy(command_scope=["cat src/a.txt secret.txt"])
+    trusted = shutil.copy(project / "sbx.yaml", project.root / "trusted.yaml")
+    project.policy(command_scope=["cat src/a.txt secret.txt"], read_scope=["**"])
+    assert SECRET in ok(action(project))
+    assert action(project, policy=str(trusted)).stdout == "alpha\n"
+    pinned = action(project, **{"policy-sha256": hashlib.sha256(trusted.read_bytes()).hexdigest()})
+    assert (pinned.returncode, pinned.stdout) == (125, "")
+
+
+def test_gitlab_job(project):
+    job = yaml.safe_load((ROOT / "examples/ci/gitlab-ci.yml").read_text())["verification"]
+    project.policy(task_class=job["variables"]["SBX_TASK"], command_scope=["cat src/a.txt"])
+    script = "\n".join(line for line in job["script"] if not line.startswith("pnpm install"))
+    variables = job["variables"] | {"SBX_EVIDENCE_DIR": "evidence"}
+    assert "SBX_POLICY_SHA256" in shell(project, ["sh", "-ec", script], **variables).stderr
+    variables["SBX_POLICY_SHA256"] = hashlib.sha256((project / "sbx.yaml").read_bytes()).hexdigest()
+    assert ok(shell(project, ["sh", "-ec", script], **variables)) == "alpha\n"
+    assert (project / "evidence/receipt.json").exists()
+
+
+def test_kubernetes_job_gives_each_index_its_task(project):
+    job = yaml.safe_load((ROOT / "examples/ci/kubernetes-job.yaml").read_text())["spec"]
+    pod = job["template"]["spec"]["containers"][0]
+    assert job["completions"] == len(pod["args"])
+    project.policy(*({"task_class": name, "command_scope": ["printenv SBX_TASK"]} for name in pod["args"]))
+    for index, name in enumerate(pod["args"]):
+        assert (
+            ok(shell(project, pod["command"] + pod["args"], JOB_COMPLETION_INDEX=str(index))) == f"{name}\n"
+        )
+        assert (project / f"evidence/{name}/receipt.json").exists()

@@ -1,0 +1,109 @@
+"""The private copy, and path rules on the real tree."""
+
+import os
+
+import pytest
+from harness import SECRET, ok, probe, snapshot
+
+IN_PLACE = ["--in-place"]
+
+
+def succeeded(project, steps, **options):
+    results, run = probe(project, steps, **options)
+    return [result == "ok" for result in results], run
+
+
+def test_copy_is_elsewhere_and_applied_at_the_end(project):
+    script = f"pwd; echo x > out/f; test ! -e {project.workspace}/out/f"
+    assert ok(project.sh(script)).startswith(str(project.state))
+    assert (project / "out/f").read_text() == "x\n"
+
+
+def test_in_place_is_the_real_tree(project):
+    result = project.sh(f"pwd; echo x > out/f; cat {project.workspace}/out/f", flags=IN_PLACE)
+    assert (ok(result), result.stderr) == (f"{project.workspace}\nx\n", "")
+
+
+def test_originals_are_readable_as_granted_and_never_writable(project):
+    project.write({"out/f": "old", "src/.env": SECRET})
+    real = [str(project / name) for name in ("src/a.txt", "out/f", "src/.env")]
+    steps = [["read", path] for path in real] + [["write", real[1]], ["list", str(project.workspace)]]
+    assert succeeded(project, steps)[0] == [True, True, False, False, False]
+
+
+def test_a_stray_write_beneath_a_staged_directory_fails_the_run(project):
+    project.policy(write_scope=["CHANGELOG.md"])
+    result = project.sh("echo new > CHANGELOG.md; echo changed > src/a.txt")
+    assert result.returncode == 123
+    assert "src/a.txt" in result.stderr
+    assert (project / "src/a.txt").read_text() == "alpha\n"
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowed", "refused", "named"),
+    [
+        ({"write_scope": ["notes.md"]}, ["write", "notes.md"], ["save", "notes.md"], "rename as many"),
+        ({"write_scope": ["out/*.txt"]}, ["write", "out/old.txt"], ["write", "out/new.txt"], "ies: out"),
+        ({"write_scope": ["out", "!out/a"]}, ["write", "out/old.txt"], ["write", "out/a/x"], "ies: out"),
+        ({"write_scope": ["new.md"]}, ["read", "src/a.txt"], ["write", "new.md"], "created: new.md"),
+        ({"scratch": ["tmp/**"]}, ["write", "out/new"], ["write", "tmp/x"], "not writable: tmp"),
+        ({"toolchains": ["node"]}, ["read", ".yarnrc"], ["read", ".npmrc"], "removed: .npmrc"),
+    ],
+)
+def test_in_place_is_narrower_and_says_so(project, policy, allowed, refused, named):
+    project.write({"notes.md": "", "out/old.txt": "", "out/a/x": "", "tmp/x": "", "package.json": "{}"})
+    project.write({".npmrc": f"_authToken={SECRET}\n", ".yarnrc": "progress false\n"})
+    project.policy(**policy)
+    results, run = succeeded(project, [allowed, refused], flags=IN_PLACE)
+    assert results == [True, False]
+    assert named in run.stderr
+
+
+def test_tokens_are_in_neither_the_copy_nor_the_original(project):
+    project.write({"package.json": "{}", ".npmrc": f"fund=false\n_authToken={SECRET}\n"})
+    assert project.sh(f"cat .npmrc {project.workspace}/.npmrc").stdout == "fund=false\n"
+
+
+def test_staging_in_place_uses_the_copy(project):
+    result = project.sh("mkdir -p out; echo x > out/f; exit 3", flags=[*IN_PLACE, "--stage"])
+    assert result.returncode == 3
+    assert "using a private copy" in result.stderr
+    assert not (project / "out/f").exists()
+    project.policy(require=["same-path"])
+    ok(project.exec("true", flags=IN_PLACE))
+    result = project.exec("true", flags=[*IN_PLACE, "--stage"])
+    assert result.returncode == 125
+    assert "requires 'same-path'" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--stage", "--dry-run"])
+def test_an_outside_write_cannot_be_staged(project, flag):
+    project.write({"data/old": ""}, project.home)
+    project.policy(write_scope=["~/data/**"])
+    result = project.sh("echo x > ~/data/new", flags=[flag])
+    assert result.returncode == 125
+    assert f"cannot stage writes to {project.home}/data" in result.stderr
+    assert "data/new" not in snapshot(project.home)
+    ok(project.sh("echo x > ~/data/new"))
+    assert snapshot(project.home)["data/new"] == b"x\n"
+
+
+def test_root_in_another_users_checkout(project):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a checkout away")
+    project.write({"out/old": "", "package.json": "{}", "node_modules/p/index.js": "dependency\n"})
+    for path in (project.workspace, *project.workspace.rglob("*")):
+        os.chown(path, 12345, 12345)
+    ok(project.sh("cat node_modules/p/index.js > out/new"))
+    assert (project / "out/new").stat().st_uid == 12345
+    for flags, mode in ((IN_PLACE, 0o755), ([], 0o700)):
+        project.workspace.chmod(mode)
+        result = project.exec("true", flags=flags)
+        assert result.returncode == 125
+        assert "Run sbx as uid 12345" in result.stderr
+
+
+def test_profile_shows_the_rules(project):
+    lines = ok(project.sbx("profile", "--task", "t")).splitlines()
+    assert lines[0].startswith("# Landlock ABI")
+    assert any(line.endswith(f" {project.workspace}/src") for line in lines)

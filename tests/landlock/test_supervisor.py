@@ -1,0 +1,232 @@
+"""What the supervisor lets through, and what it refuses."""
+
+import contextlib
+import os
+import resource
+import socket
+import stat
+import uuid
+from functools import partial
+
+from harness import SECRET, listener, ok, probe, was_reached
+
+PRELUDE = """
+import errno, os, socket, sys, threading
+def outcome(action, *arguments):
+    try:
+        action(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "ok"
+def connect(family, address):
+    with socket.socket(family) as client:
+        client.connect(address)
+"""
+
+
+def words(project, code):
+    return ok(project.python(PRELUDE + code)).split()
+
+
+def test_own_servers_are_reached_by_every_name(any_abi):
+    code = f"""
+for family, bound, name in [
+    (socket.AF_INET, ("127.0.0.1", 0), "localhost"),
+    (socket.AF_INET, ("", 0), "127.0.0.2"),
+    (socket.AF_INET, ("", 0), "0.0.0.0"),
+    (socket.AF_UNIX, os.environ["TMPDIR"] + "/s", None),
+    (socket.AF_UNIX, "out/s", None),
+    (socket.AF_UNIX, "\\0sbxt-{uuid.uuid4().hex}", None),
+]:
+    with socket.create_server(bound, family=family) as server, socket.socket(family) as client:
+        client.connect((name, server.getsockname()[1]) if name else bound)
+        server.listen(5)
+        again = outcome(client.connect, server.getsockname())
+        client.sendall(b"hello")
+        client.close()
+        with server.accept()[0] as peer:
+            print(peer.recv(9) == b"hello" and peer.recv(9) == b"" and again)
+os.unlink("out/s")
+"""
+    assert words(any_abi, code) == ["EISCONN"] * 6
+
+
+def test_outside_listeners_are_not(any_abi):
+    name = f"\0{uuid.uuid4().hex}"
+    with listener() as tcp, listener(name) as abstract, listener(any_abi.root / "s") as unix:
+        code = f"""
+port = {tcp.getsockname()[1]}
+own = socket.create_server(("127.0.0.2", port))
+os.symlink({unix.getsockname()!r}, os.environ["TMPDIR"] + "/link")
+print(outcome(connect, socket.AF_INET, ("127.0.0.1", port)))
+print(outcome(connect, socket.AF_INET6, ("::ffff:127.0.0.1", port)))
+print(outcome(connect, socket.AF_UNIX, {name!r}))
+print(outcome(connect, socket.AF_UNIX, os.environ["TMPDIR"] + "/link"))
+print(outcome(socket.socket().sendto, b"x", socket.MSG_FASTOPEN, ("127.0.0.1", port)))
+"""
+        assert words(any_abi, code) == ["ECONNREFUSED"] * 4 + ["ENOTSUP"]
+        assert not any(map(was_reached, (tcp, abstract, unix)))
+
+
+def test_another_runs_server_is_not_reached(project):
+    code = "import socket; s = socket.create_server(('', 0)); print(s.getsockname()[1], flush=True); input()"
+    with project.spawn("exec", "-t", "t", "--", "python3", "-c", code, stdin=-1) as first:
+        port = int(first.stdout.readline())
+        assert probe(project, [["connect", port]])[0] == ["ECONNREFUSED"]
+        socket.create_connection(("127.0.0.1", port)).close()  # there is no private-loopback
+        first.communicate("\n")
+
+
+def test_sockets_that_need_no_connect_are_refused(project):
+    code = """
+print(outcome(socket.socket, socket.AF_INET, socket.SOCK_DGRAM))
+print(outcome(socket.socket, socket.AF_INET, socket.SOCK_STREAM, 262))
+print(outcome(socket.socket, socket.AF_UNIX, socket.SOCK_DGRAM))
+print(outcome(socket.socketpair, socket.AF_UNIX, socket.SOCK_DGRAM))
+print(outcome(socket.socket, socket.AF_NETLINK, socket.SOCK_RAW, 4))
+tcp = socket.socket()
+print(outcome(tcp.setsockopt, socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b""))
+print(tcp.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16).strip(b"\\0").decode())
+print(outcome(socket.socketpair), outcome(socket.if_nameindex))
+"""
+    assert words(project, code) == ["EACCES"] * 5 + ["ENOPROTOOPT", "lo", "ok", "ok"]
+
+
+def test_only_loopback_addresses_pass():
+    from sandbox.backends.inside.sockets import _is_loopback
+
+    def passes(host):
+        if ":" in host:
+            return _is_loopback(socket.AF_INET6, bytes(8) + socket.inet_pton(socket.AF_INET6, host))
+        return _is_loopback(socket.AF_INET, bytes(4) + socket.inet_aton(host))
+
+    assert all(map(passes, ["127.0.0.1", "127.9.9.9", "0.0.0.0", "::", "::1", "::ffff:127.0.0.1"]))
+    assert not any(map(passes, ["192.0.2.1", "::2", "7f00::1", "::ffff:192.0.2.1", "2001:db8::1"]))
+
+
+def test_closed_sockets_are_released(project):
+    code = """
+with socket.socket() as finder:
+    finder.bind(("127.0.0.1", 0))
+    address = finder.getsockname()
+for _ in range(2):
+    with socket.socket() as server:
+        server.bind(address)
+        server.listen()
+print(outcome(connect, socket.AF_INET, address))
+for _ in range(3000):
+    socket.socket().close()
+print("done")
+"""
+    few = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (256, 256))
+    result = project.python(PRELUDE + code, preexec_fn=few)
+    assert ok(result).split() == ["ECONNREFUSED", "done"]
+
+
+def test_a_waiting_connect_holds_up_nothing_else(project):
+    code = """
+path = os.environ["TMPDIR"] + "/s"
+server = socket.create_server(path, family=socket.AF_UNIX, backlog=0)
+clients = [threading.Thread(target=connect, args=(socket.AF_UNIX, path)) for _ in range(8)]
+for client in clients:
+    client.start()
+for client in clients:
+    os.chmod(path, 0o700)
+    server.accept()
+print("served")
+"""
+    assert words(project, code) == ["served"]
+
+
+METADATA = """
+def changes(path):
+    directory, name = os.open(os.path.dirname(path), os.O_PATH), os.path.basename(path)
+    handle, link = os.open(path, os.O_PATH), os.environ["TMPDIR"] + "/link"
+    os.symlink(os.path.abspath(path), link)
+    for file in (path, link, f"/proc/self/fd/{handle}", f"/dev/fd/{handle}", os.open(path, os.O_RDONLY)):
+        yield outcome(os.chmod, file, 0o640)
+        yield outcome(os.chown, file, -1, os.getgid())
+        yield outcome(os.utime, file, (5, 5))
+        yield outcome(os.setxattr, file, "user.a", b"b").replace("ENOTSUP", "ok")
+        yield outcome(os.removexattr, file, "user.a").replace("ENOTSUP", "ok")
+    yield outcome(lambda: os.chmod(name, 0o604, dir_fd=directory))
+    yield outcome(lambda: os.utime(name, (7, 7), dir_fd=directory, follow_symlinks=False))
+    yield outcome(os.lchown, path, -1, -1)
+    os.utime(link, (9, 9), follow_symlinks=False)
+    os.unlink(link)
+for path in PATHS:
+    print(*set(changes(path)))
+"""
+
+
+def test_metadata_changes_only_in_the_write_scope(any_abi):
+    any_abi.write({"out/f": ""})
+    any_abi.write({"data/f": ""}, any_abi.home)
+    any_abi.policy(read_scope=["src/**", "~/data/**"])
+    outside = [any_abi / "src/a.txt", any_abi.home / "data/f"]
+    before = [path.stat().st_ctime_ns for path in outside]
+    paths = ["out/f", "out/../src/a.txt", *map(str, outside)]
+    assert words(any_abi, f"PATHS = {paths}\n{METADATA}") == ["ok", "EPERM", "EPERM", "EPERM"]
+    status = (any_abi / "out/f").stat()
+    assert (stat.S_IMODE(status.st_mode), status.st_mtime) == (0o604, 7)
+    assert [path.stat().st_ctime_ns for path in outside] == before
+
+
+def test_bad_arguments_fail_as_they_do_outside(project):
+    code = """
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+print(outcome(os.chmod, "out/absent", 0), outcome(os.fchmod, 99, 0), outcome(os.chmod, "x" * 5000, 0))
+print(outcome(os.chmod, "", 0), libc.chmod(1, 0), errno.errorcode[ctypes.get_errno()])
+print(libc.connect(os.pipe()[0], bytes(16), 16), errno.errorcode[ctypes.get_errno()])
+"""
+    assert words(project, code) == "ENOENT EBADF ENAMETOOLONG ENOENT -1 EFAULT -1 ENOTSOCK".split()  # noqa: SIM905
+
+
+def test_archives_keep_modes_and_times(project):
+    project.write({"src/tree/tool": "#!/bin/sh\n"})
+    os.utime(project / "src/tree/tool", (1000, 1000))
+    ok(project.sh("tar -c -C src tree | tar -xp -C out && cp -a src/tree out/copy"))
+    for name in ("out/tree/tool", "out/copy/tool"):
+        status = (project / name).stat()
+        assert (stat.S_IMODE(status.st_mode), status.st_mtime) == (0o755, 1000)
+
+
+def test_shared_memory_is_the_runs_own(project):
+    theirs, ours = (f"sbxt-{uuid.uuid4().hex}" for _ in range(2))
+    code = f"""
+import _posixshmem as shm, multiprocessing
+print(outcome(shm.shm_open, "/{theirs}", os.O_RDWR), outcome(shm.shm_unlink, "/{theirs}"))
+print(outcome(open, "/dev/shm/{theirs}"))
+os.write(shm.shm_open("/{ours}", os.O_RDWR | os.O_CREAT), b"shared")
+print(os.read(shm.shm_open("/{ours}", os.O_RDONLY), 9).decode(), multiprocessing.Value("i", 4).value)
+"""
+    with contextlib.ExitStack() as stack, open(f"/dev/shm/{theirs}", "x") as file:
+        stack.callback(os.unlink, file.name)
+        file.write(SECRET)
+        assert words(project, code) == ["ENOENT", "ENOENT", "EACCES", "shared", "4"]
+    assert not os.path.exists(f"/dev/shm/{ours}")
+
+
+def test_new_terminals_work_and_others_are_closed(project):
+    master, slave = os.openpty()
+    code = f"""
+master, slave = os.openpty()
+os.write(master, b"typed\\n")
+print(os.read(slave, 9).decode(), outcome(os.open, {os.ttyname(slave)!r}, os.O_RDWR))
+"""
+    assert words(project, code) == ["typed", "EACCES"]
+    os.close(master)
+    os.close(slave)
+
+
+def test_the_keeper_keeps_its_secrets_and_limits(any_abi):
+    code = """
+import resource
+keeper = os.getppid()
+print(*(outcome(open, f"/proc/{keeper}/{name}") for name in ("mem", "environ", "fd/3")))
+print(outcome(resource.prlimit, keeper, resource.RLIMIT_NOFILE, (0, 0)))
+print(outcome(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64)))
+print(*{line.split()[1] for line in open(f"/proc/{keeper}/status") if line.startswith(("CapEff", "CapPrm"))})
+"""
+    assert words(any_abi, code) == ["EACCES"] * 3 + ["EPERM", "ok", "0" * 16]
