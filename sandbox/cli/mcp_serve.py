@@ -1,0 +1,38 @@
+"""sbx mcp serve"""
+
+import signal
+from typing import Any
+
+import click
+
+from sandbox.cli.execute import policy_of, request_of
+from sandbox.cli.options import backend_option, policy_options, record_options, task_option
+from sandbox.host.text import say
+
+
+@click.command("serve")
+@task_option()
+@policy_options
+@backend_option
+@record_options
+@click.option("--require-evidence", is_flag=True, help="Fail the run if the task's evidence is missing.")
+def command(**options: Any) -> int:
+    """Give an agent file, command, git and workflow tools inside a task's envelope."""
+    from sandbox.mcp.serve.belt import TOOLS
+    from sandbox.mcp.serve.session import Session
+
+    with Session(request_of(options, policy_of(options), []), TOOLS) as session:
+        status = 0
+        try:
+            from sandbox.mcp.serve.server import serve  # the SDK is slow to import, so the gates come first
+
+            serve(session)
+        except SystemExit as signalled:
+            status = int(signalled.code or 0)
+        # A client closes stdin and soon sends a signal, which must not cost the receipt.
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        ending = session.finish(status).ending
+    for problem in ending.problems:
+        say(problem)
+    return ending.status

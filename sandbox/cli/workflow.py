@@ -1,0 +1,57 @@
+"""sbx workflow"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sandbox.cli.execute import policy_of, request_of
+from sandbox.cli.options import backend_option, json_option, policy_options, record_options, task_option
+from sandbox.cli.output import print_json, print_line
+from sandbox.host.text import say
+
+if TYPE_CHECKING:
+    from sandbox.mcp.serve.call import Reply
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in pair for pair in given):
+        raise click.BadParameter("it has the form NAME=VALUE")
+    return dict(pair.partition("=")[::2] for pair in given)
+
+
+@click.command("workflow")
+@click.argument("name", metavar="NAME_OR_FILE")
+@task_option()
+@click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set an input.")
+@click.option("--wait", is_flag=True, help="At an approval step, wait for the decision.")
+@policy_options
+@backend_option
+@record_options
+@json_option
+def command(name: str, inputs: dict[str, str], as_json: bool, **options: Any) -> int:
+    """Run repo-health, safe-commit or a file of steps in a task's envelope."""
+    from sandbox.mcp.serve.belt import TOOLS
+    from sandbox.mcp.serve.call import Call
+    from sandbox.mcp.serve.session import Session
+    from sandbox.mcp.serve.workflows import Execution, load_workflow
+
+    steps = load_workflow(name, inputs, TOOLS)
+    reports: list[dict[str, Any]] = []
+
+    def tell(heading: str, reply: "Reply") -> None:
+        reports.append({"step": steps[len(reports)].title, "status": reply.status, "output": reply.text})
+        if not as_json:
+            print_line(heading, "bold")
+            for line in reply.text.rstrip().splitlines():
+                print_line(f"  {line.expandtabs()}")
+
+    with Session(request_of(options, policy_of(options), []), TOOLS) as session:
+        call = Call("sbx workflow", on_wait=say)
+        status = Execution(session, name, steps, call, wait=options["wait"]).run(tell)
+        outcome = session.finish(status)
+    for problem in outcome.ending.problems:
+        say(problem)
+    if as_json:
+        status = outcome.ending.status
+        print_json({"status": status, "run_id": outcome.run_id, "receipt": outcome.receipt, "steps": reports})
+    return outcome.ending.status

@@ -1,0 +1,122 @@
+import shutil
+
+from harness import SECRET, snapshot
+from scripted_agent import commit_all, connect, git
+
+
+def committed(project, branch):
+    return git(project, "diff", "--name-status", "--no-renames", "main", branch).split()
+
+
+def test_a_commit_holds_only_the_write_scope_and_disturbs_nothing(each_backend):
+    project = each_backend
+    project.write({"out/old.txt": "old\n", "out/gone.txt": "", "out/.env": SECRET, "out/vault/k": SECRET})
+    project.write({"private/key": SECRET, ".gitignore": "*.log\n", ".gitattributes": "* filter=x diff=x\n"})
+    project.policy(read_scope=["src/**", "!out/vault/**", "!.git"])
+    commit_all(project)
+    project.write({"private/key": SECRET * 2})
+    commit_all(project, "Rotate the hidden key")
+    project.write({"src/a.txt": "the user's own edit\n", "private/key": SECRET * 3})
+    git(project, "add", "src/a.txt")
+
+    # Each would spoil the output or the commit, if git ran it.
+    project.write({"spoil": "#!/bin/sh\necho spoiled\nexit 1\n"}, project / ".git")
+    for hook in ("pre-commit", "commit-msg", "reference-transaction", "post-index-change"):
+        shutil.copy(project / ".git/spoil", project / ".git/hooks" / hook)
+    settings = f'[core]\nfsmonitor = {project / ".git/spoil"}\n[filter "x"]\nclean = echo spoiled\n'
+    settings += (
+        '[diff]\nexternal = echo spoiled\n[diff "x"]\ntextconv = echo spoiled\n[commit]\ngpgsign = true\n'
+    )
+    with (project / ".git/config").open("a") as config:
+        config.write(settings)
+
+    with connect(project) as agent:
+        branch = f"sbx/{agent.run_id}"
+        assert "nothing in the write scope" in agent.fails("git_commit", message="Empty")
+        agent.ok("write_file", path="out/old.txt", content="new\n")
+        agent.ok("write_file", path="out/-:(odd) *name\n", content="odd\n")
+        agent.ok("run", argv=["sh", "-c", "rm out/gone.txt; echo x > out/debug.log"])
+        shown = "\n".join(agent.ok(tool) for tool in ("git_status", "git_diff", "git_log"))
+        assert (
+            "modified: src/a.txt (outside the write scope" in shown and "+new" in shown and "First" in shown
+        )
+        for hidden in (SECRET, "private", "vault", ".env", "Rotate", "spoiled", "debug.log"):
+            assert hidden not in shown
+
+        before = project.listing()
+        agent.ok("git_commit", message="--amend $(x)\n\nWhy.")
+        after = project.listing()
+        assert {name: after[name] for name in before} == before
+        assert all(
+            name.startswith((".git/objects/", ".git/refs/heads/sbx")) for name in after.keys() - before
+        )
+
+        agent.ok("write_file", path="out/old.txt", content="newer\n")
+        assert "out/gone.txt" not in agent.ok("git_status")
+        agent.ok("git_commit", message="Second")
+        assert "Second" in agent.ok("git_log", limit=1)
+
+    names = git(project, "diff", "--name-status", "--no-renames", "-z", "main", branch).split("\0")
+    assert names == ["A", "out/-:(odd) *name\n", "D", "out/gone.txt", "M", "out/old.txt", ""]
+    assert git(project, "cat-file", "blob", f"{branch}:out/old.txt") == "newer\n"
+    history = git(project, "log", "--format=%an: %s", f"main..{branch}")
+    assert history == "Test User: Second\nTest User: --amend $(x)\n"
+    git(project, "-c", "core.fsmonitor=false", "fsck", "--strict")
+
+
+def test_a_linked_worktree_whose_workspace_is_a_subdirectory(each_backend):
+    project = each_backend
+    main = project.root / "main"
+    project.write({".gitignore": "*.log\n", "other/key": SECRET, "app/out/a.txt": "a\n"}, main)
+    shutil.copy(project / "sbx.yaml", main / "app")
+    commit_all(project, cwd=main)
+    git(project, "worktree", "add", "-q", "-b", "feature", project.root / "linked", cwd=main)
+    project.workspace = project.root / "linked/app"
+    with connect(project) as agent:
+        branch = f"sbx/{agent.run_id}"
+        agent.ok("write_file", path="out/a.txt", content="b\n")
+        agent.ok("write_file", path="out/a.log", content="ignored\n")
+        assert agent.ok("git_status").splitlines()[1:] == ["modified: out/a.txt"]
+        assert "+++ b/out/a.txt" in agent.ok("git_diff")
+        assert "other" not in agent.ok("git_log")
+        before = snapshot(main / ".git/worktrees")
+        agent.ok("git_commit", message="Change a")
+    assert snapshot(main / ".git/worktrees") == before
+    assert committed(project, branch) == ["M", "app/out/a.txt"]
+
+
+def test_a_linked_worktree_with_a_sparse_checkout(project):
+    project.write({"out/here/a": "a\n", "out/elsewhere/b": "b\n"})
+    commit_all(project)
+    git(project, "worktree", "add", "-q", "-b", "feature", project.root / "linked")
+    project.workspace = project.root / "linked"
+    git(project, "sparse-checkout", "set", "out/here")
+    with connect(project) as agent:
+        agent.ok("write_file", path="out/here/a", content="changed\n")
+        agent.ok("git_commit", message="Change a")
+        assert committed(project, f"sbx/{agent.run_id}") == ["M", "out/here/a"]
+
+
+def test_a_first_commit_and_what_is_kept_out_of_one(project):
+    project.env["TOKEN"] = SECRET
+    project.policy(secrets=["TOKEN"])
+    project.write({".gitattributes": "*.enc filter=crypt\n"})
+    git(project, "init", "-q", "--object-format=sha256")
+    git(project, "config", "filter.crypt.required", "true")
+    with connect(project) as agent:
+        branch = f"sbx/{agent.run_id}"
+        assert "No commit" in agent.ok("git_log")
+        agent.ok("write_file", path="out/a.enc", content="in the clear")
+        agent.ok("run", argv=["sh", "-c", "echo $TOKEN > out/a"])
+        assert "secret" in agent.refused("git_commit", message="Leak")
+        agent.ok("write_file", path="out/a", content="harmless")
+        assert "sbx runs none: out/a.enc" in agent.ok("git_commit", message="Start")
+        assert git(project, "ls-tree", "-r", "--name-only", branch) == "out/a\n"
+
+        agent.ok("run", argv=["sh", "-c", "rm out/a; mkdir out/a; echo x > out/a/b"])
+        agent.ok("git_commit", message="Make it a directory")
+        assert git(project, "ls-tree", "-r", "--name-only", branch) == "out/a/b\n"
+
+        git(project, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        agent.ok("write_file", path="out/c", content="more")
+        assert "checked out" in agent.fails("git_commit", message="Under the user's feet")
