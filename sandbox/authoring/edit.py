@@ -180,7 +180,7 @@ Place = tuple[str | int, ...]
 
 
 def _position(parent: Span, step: str | int) -> int:
-    index = step if isinstance(step, int) else parent.index(step)
+    index = step if isinstance(step, int) else parent.position_of(step)
     if index is None:
         raise KeyError(step)
     return index
@@ -202,7 +202,7 @@ def _remove(text: str, place: Place, step: str | int) -> str:
 def _set(text: str, place: Place, key: str, old: Any, value: Value) -> str:
     document = YamlText(text)
     parent = _find(document, place)
-    index = parent.index(key)
+    index = parent.position_of(key)
     if index is None:
         return document.append(parent, key, value)
     if isinstance(value, list | tuple) and value and old and parent.entries()[index][1].is_list:

@@ -38,7 +38,7 @@ class Span(NamedTuple):
         step = 2 if self.is_mapping else 1
         return list(zip(self.children[::step], self.children[step - 1 :: step], strict=True))
 
-    def index(self, key: str) -> int | None:
+    def position_of(self, key: str) -> int | None:
         keys = [getattr(first.event, "value", None) for first, _ in self.entries()]
         return keys.index(key) if self.is_mapping and key in keys else None
 

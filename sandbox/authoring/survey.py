@@ -1,0 +1,110 @@
+"""The files of a workspace, and what kind each is. Nothing in it is run, and no link is followed."""
+
+import functools
+import os
+import re
+import subprocess
+
+from sandbox.policy.access import DEPENDENCY_DIRECTORIES
+from sandbox.policy.model import Policy
+from sandbox.view.lookup import trusted_program
+
+# By toolchain: the suffixes of its sources, and the names of its manifests and configs.
+_SOURCES = {
+    "node": ".js .jsx .mjs .cjs .ts .tsx .mts .cts .vue .svelte",
+    "python": ".py .pyi",
+    "rust": ".rs",
+    "go": ".go",
+    "swift": ".swift",
+    "c": ".c .h .cc .cpp .cxx .hpp",
+}
+_CONFIGS = {
+    "node": r"package\.json|[jt]sconfig.*\.json|.*\.config\.[cm]?[jt]s|\.(eslint|babel|mocha)rc.*",
+    "python": r"pyproject\.toml|setup\.(cfg|py)|(pytest|tox|mypy)\.ini|conftest\.py|noxfile\.py",
+    "rust": r"Cargo\.toml|build\.rs",
+    "go": r"go\.mod",
+    "swift": r"Package\.swift",
+    "c": r"(GNUm|M|m)akefile|.*\.mk|CMakeLists\.txt",
+}
+_BY_SUFFIX = {suffix: name for name, suffixes in _SOURCES.items() for suffix in suffixes.split()}
+_CONFIG = re.compile("|".join(f"(?P<{name}>{form})" for name, form in _CONFIGS.items()))
+_TEST = re.compile(
+    r"(?i)(^|/)(tests?|__tests__|specs?|testdata|fixtures|e2e)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$"
+)
+_NOT_SEARCHED = DEPENDENCY_DIRECTORIES | {".git", ".hg", "__pycache__"}
+_MARKS_GENERATED = {"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"}
+_OUTPUT = {"dist", "build", "target", "coverage", "htmlcov", "artifacts", "test-results"}
+
+TEST, CONFIG, SOURCE = "test", "config", "source"
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def classify(path: str) -> tuple[str, str] | None:
+    """The toolchain that would use a file, and as what."""
+    name = os.path.basename(path)
+    if config := _CONFIG.fullmatch(name):
+        return str(config.lastgroup), CONFIG
+    toolchain = _BY_SUFFIX.get(os.path.splitext(name)[1])
+    return (toolchain, TEST if is_test(path) else SOURCE) if toolchain else None
+
+
+class Survey:
+    """Paths are relative to the workspace."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.workspace = policy.workspace
+        self._git = trusted_program("git", policy)
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        """All but installed packages and caches."""
+        found = []
+        for directory, directories, names in os.walk(self.workspace):
+            if directory != self.workspace and _MARKS_GENERATED.intersection([*names, *directories]):
+                directories.clear()
+                continue
+            directories[:] = [name for name in directories if name not in _NOT_SEARCHED]
+            prefix = f"{directory}/"[len(self.workspace) + 1 :]
+            found += [prefix + name for name in names]
+        return sorted(found)
+
+    @functools.cached_property
+    def own_files(self) -> list[str]:
+        """Without build output, what git ignores, and the contents of dot directories."""
+        ignored = self._ask_git("--others", "--ignored", "--exclude-standard", "--directory")
+        left_out = set(ignored or ())
+        tracked = {path.partition("/")[0] for path in self.tracked}
+
+        @functools.cache
+        def is_own(directory: str) -> bool:
+            parent, name = os.path.split(directory)
+            is_output = not parent and name in _OUTPUT and name not in tracked
+            return not directory or not (
+                name[0] == "." or is_output or f"{directory}/" in left_out or not is_own(parent)
+            )
+
+        return [path for path in self.files if path not in left_out and is_own(os.path.dirname(path))]
+
+    @functools.cached_property
+    def kinds(self) -> dict[str, tuple[str, str]]:
+        return {path: kind for path in self.own_files if (kind := classify(path))}
+
+    @functools.cached_property
+    def tracked(self) -> list[str]:
+        return self._ask_git("--cached") or []
+
+    def _ask_git(self, *options: str) -> list[str] | None:
+        if not self._git:
+            return None
+        # fsmonitor is the one setting by which `ls-files` would run a repository's program.
+        argv = [self._git, "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
+        try:
+            done = subprocess.run(
+                argv, cwd=self.workspace, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+            )
+        except subprocess.TimeoutExpired:
+            return None
+        return None if done.returncode else os.fsdecode(done.stdout).split("\0")[:-1]

@@ -1,0 +1,146 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from harness import SECRET, ok
+
+from sandbox.authoring.starter import plan_starter
+
+CARGO = '[package]\nname = "adder"\nversion = "0.1.0"\nedition = "2021"\n'
+PYTEST = {
+    "pyproject.toml": '[project]\nname = "adder"\nversion = "1"\n',
+    "adder/__init__.py": "def add(a, b):\n    return a + b\n",
+    "tests/test_add.py": "from adder import add\n\n\ndef test_add():\n    assert add(1, 2) == 3\n",
+}
+
+
+@pytest.fixture
+def new(project):
+    (project / "sbx.yaml").unlink()
+    (project / "src/a.txt").unlink()
+    return project
+
+
+def init_and_run(project):
+    """The output of the checks, which leave the workspace as it was."""
+    (project / "sbx.yaml").unlink(missing_ok=True)
+    ok(project.sbx("init"))
+    assert json.loads(ok(project.sbx("check", "--strict", "--json")))["findings"] == []
+    before = sorted(os.listdir(project.workspace))
+    result = project.sbx("run", "--task", "verification")
+    ok(result)
+    assert sorted(os.listdir(project.workspace)) == before
+    return result.stdout + result.stderr
+
+
+def test_a_pnpm_project(new):
+    new.use_example("shop")
+    output = init_and_run(new)
+    assert all(text in output for text in ("passed", "tsc --noEmit", "eslint src tests"))
+
+
+def test_a_pnpm_monorepo(new):
+    new.use_example("monorepo")
+    assert init_and_run(new).count("Test Files") == 2
+    assert new.sbx("why", "--task", "code-change", "--write", "packages/cart/src/index.ts").returncode == 0
+    assert new.sbx("why", "--task", "code-change", "--write", "packages/cart/package.json").returncode != 0
+
+
+def test_a_pytest_project_passes_and_fails_with_its_tests(new):
+    new.write(PYTEST)
+    new.env["PATH"] = f"{os.path.dirname(sys.executable)}:{new.env['PATH']}"
+    assert "1 passed" in init_and_run(new)
+    new.write({"adder/__init__.py": "def add(a, b):\n    return a - b\n"})
+    assert new.sbx("run", "--task", "verification").returncode == 1
+    assert new.exec("pytest", task="planner").returncode == 126
+
+
+def test_a_cargo_project_without_a_lock_file(new):
+    new.use_tool("cargo")
+    new.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
+    new.write({"Cargo.toml": CARGO, "src/lib.rs": "#[test]\nfn adds() { assert_eq!(1 + 2, 3); }\n"})
+    assert "1 passed" in init_and_run(new)
+
+
+def test_a_make_project_that_builds_beside_its_sources(new):
+    new.use_tool("make")
+    new.use_tool("cc")
+    new.write(
+        {
+            "Makefile": "CFLAGS := -Wall\ncheck: main\n\t./main\nmain: main.o\n",
+            "main.c": '#include <stdio.h>\nint main(void) { puts("all fine"); }\n',
+        }
+    )
+    assert "all fine" in init_and_run(new)
+
+
+def package(**keys):
+    return json.dumps({"scripts": {"test": "jest"}} | keys)
+
+
+@pytest.mark.parametrize(
+    ("files", "checks"),
+    [
+        ({"package.json": package(scripts={"test": "x", "lint": "y"})}, ["npm test", "npm run lint"]),
+        ({"package.json": "\ufeff" + package(), "yarn.lock": ""}, ["yarn test"]),
+        ({"package.json": package(packageManager="pnpm@10.1.0"), "Makefile": "test:\n"}, ["pnpm test"]),
+        ({"package.json": package(scripts={"test": "echo no test specified", "lint": "eslint --fix ."})}, []),
+        (
+            {"package.json": '{"workspaces": ["libs/*"]}', "libs/a/package.json": package()},
+            ["npm run --workspaces --if-present test"],
+        ),
+        (
+            {"package.json": "{}", "pnpm-workspace.yaml": "packages: [a]", "a/package.json": package()},
+            ["pnpm -r run test"],
+        ),
+        (PYTEST | {"uv.lock": ""}, ["uv run pytest"]),
+        (PYTEST | {".venv/bin/python": ""}, [".venv/bin/python -m pytest"]),
+        ({"go.mod": "module x\n"}, ["go test ./...", "go vet ./..."]),
+        ({"Package.swift": ""}, ["swift test --disable-sandbox"]),
+        (
+            {"Cargo.toml": '[workspace]\nmembers = ["a"]\n', "a/Cargo.toml": CARGO},
+            ["cargo test --offline --workspace"],
+        ),
+        (
+            {"web app/package.json": package(), "api/Cargo.toml": CARGO, "examples/x/go.mod": ""},
+            ["npm --prefix 'web app' test", "cargo test --offline --manifest-path api/Cargo.toml"],
+        ),
+        ({}, []),
+    ],
+)
+def test_the_checks_that_are_found(in_process, files, checks):
+    in_process.write(files)
+    assert plan_starter(str(in_process.workspace)).checks == checks
+
+
+def test_credentials_and_ignored_files_are_not_granted(new):
+    private = [".env", "deploy/id_rsa", "credentials.json", "secrets/db.txt", "dump/users.csv"]
+    public = ["deploy/notes.txt", "!odd {a,b}*.txt", *(f"{number}.json" for number in range(9))]
+    new.write(PYTEST | dict.fromkeys([*private, *public], SECRET) | {".gitignore": "dump/\n"})
+    subprocess.run(["git", "init", "-q"], cwd=new.workspace, env=new.env, check=True)
+    assert "deploy/id_rsa" in ok(new.sbx("init"))
+    ok(new.sbx("check", "--strict"))
+    script = "import os, sys; print(*filter(os.path.exists, sys.argv[1:]), sep='|')"
+    policy = new / "sbx.yaml"
+    policy.write_text(policy.read_text() + '    command_scope: "*"\n')
+    seen = ok(new.exec("python3", "-c", script, *private, *public, task="planner"))
+    assert seen.rstrip("\n").split("|") == public
+
+
+@pytest.mark.parametrize("name", ["sbx.yaml", "sbx.yml"])
+def test_nothing_is_overwritten(new, name):
+    new.write({name: "# mine\n"})
+    before = new.listing()
+    result = new.sbx("init")
+    assert result.returncode == 125 and "already exists" in result.stderr
+    assert "task_class: planner" in ok(new.sbx("init", "--dry-run"))
+    assert new.listing() == before
+
+
+def test_a_broken_manifest_and_the_home_directory_are_refused(new):
+    new.write({"package.json": '{"scripts": '})
+    assert "package.json is not valid JSON" in new.sbx("init").stderr
+    assert "cannot be a workspace" in new.sbx("init", cwd=new.home).stderr
+    assert not (new / "sbx.yaml").exists() and not (new.home / "sbx.yaml").exists()
