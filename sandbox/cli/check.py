@@ -1,0 +1,43 @@
+"""sbx check"""
+
+from typing import Any
+
+import click
+
+from sandbox.authoring.check import ERROR, NOTE, WARNING, check_policy
+from sandbox.cli.execute import policy_of
+from sandbox.cli.options import json_option, policy_options
+from sandbox.cli.output import print_json, print_line
+from sandbox.host.errors import CANNOT_START, SbxError
+from sandbox.host.files import relative_to
+from sandbox.policy.load import current_directory
+
+_STYLES = {ERROR: "bold red", WARNING: "yellow", NOTE: ""}
+
+
+@click.command("check")
+@policy_options
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is a warning.")
+@json_option
+def command(strict: bool, as_json: bool, **options: Any) -> int:
+    """Validate the policy, and warn of what will hurt."""
+    try:
+        policy = policy_of(options)
+    except SbxError as error:
+        if as_json:
+            print_json({"valid": False, "cause": error.cause, "fix": error.fix, "findings": []})
+        raise
+    findings = check_policy(policy)
+    errors, warnings = (sum(found.level == level for found in findings) for level in (ERROR, WARNING))
+    if as_json:
+        print_json({"valid": not errors, "policy": policy.path, "findings": [f._asdict() for f in findings]})
+    else:
+        name = relative_to(policy.path, current_directory())
+        for found in findings:
+            heading = f"{name}:{found.line}: {found.level}: {found.task}: {found.message} [{found.code}]"
+            print_line(heading, _STYLES[found.level])
+            for line in found.fix.split("\n"):
+                print_line(f"    {line}")
+        counts = {"task": len(policy.tasks), ERROR: errors, WARNING: warnings}
+        print_line(f"{name}: " + ", ".join(f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items()))
+    return CANNOT_START if errors else int(strict and warnings > 0)

@@ -1,0 +1,129 @@
+import json
+import shlex
+import subprocess
+
+import pytest
+import yaml
+from harness import REFERENCE_POLICY, ROOT, SECRET, ok
+
+from sandbox.authoring.check import check_policy
+from sandbox.policy.load import load_policy
+
+NODE = {"package.json": "{}", "src/a.ts": "", "tests/a.test.ts": "", "vitest.config.ts": ""}
+ONLINE = {"external_side_effect": "allowed", "network": ["example.com"]}
+
+
+def findings(project, *more, files=(), **task):
+    project.write(dict(files))
+    project.policy(*more, **task)
+    return {found.code: found for found in check_policy(load_policy())}
+
+
+@pytest.mark.parametrize(
+    ("task", "fix"),
+    [
+        ({"read_scope": ["src/**", "absent/**"]}, "remove it"),
+        ({"read_scope": ["src/*.ts"]}, "remove it"),
+        ({"read_scope": ["SRC/**"]}, "Did you mean src?"),
+        ({"read_scope": ["**", "!internals"]}, "Did you mean internal?"),
+        ({"write_scope": ["internl/**"]}, "Did you mean internal?"),
+        ({"read_scope": ["link/**/*.txt"]}, "link is a link"),
+    ],
+)
+def test_an_entry_that_matches_nothing(in_process, task, fix):
+    (in_process / "link").symlink_to("src")
+    assert fix in findings(in_process, files={"internal/a": ""}, **task)["matches-nothing"].fix
+
+
+def test_what_need_not_exist_yet(in_process):
+    builder = {"task_class": "build", "write_scope": ["dist/**", "NEW.md"]}
+    assert not findings(in_process, builder, read_scope=["src/**", "dist/app/**", "!**/*.pem"])
+
+
+def test_files_that_the_tools_cannot_see(in_process):
+    files = NODE | {"e2e/b.ts": "", "scripts/x.ts": "", "playwright-ct.config.ts": "", "tool.py": ""}
+    found = findings(in_process, files=files, command_scope=["pnpm test"])
+    assert {code: each.paths for code, each in found.items()} == {
+        "unseen-tests": ("e2e/b.ts", "tests/a.test.ts"),
+        "unseen-configs": ("playwright-ct.config.ts",),
+        "unseen-sources": ("scripts/x.ts",),
+    }
+    assert '["e2e/**", "tests/**"]' in found["unseen-tests"].fix
+    scope = ["{src,tests,e2e}/**", "*.ts", "!scripts"]
+    found = findings(in_process, command_scope=["pnpm test"], read_scope=scope)
+    assert [(each.level, each.paths) for each in found.values()] == [("note", ("scripts/x.ts",))]
+    assert not findings(in_process, command_scope=["node src/a.ts"])
+
+
+def test_history_beside_hidden_tracked_files(in_process):
+    in_process.write({"private/plan.txt": SECRET})
+    subprocess.run("git init -q && git add private src", shell=True, check=True)
+    assert findings(in_process, read_scope=["src", ".git"])["readable-history"].paths == ("private/plan.txt",)
+    assert not findings(in_process, read_scope=["src", "private", ".git"])
+    assert not findings(in_process, read_scope=["src"])
+
+
+def test_a_readable_credential(in_process):
+    key = "-----BEGIN PRIVATE KEY-----"
+    in_process.write({".ssh/id_ed25519": key}, base=in_process.home)
+    files = {"src/tls.pem": key, "src/ca.pem": "-----BEGIN CERTIFICATE-----", "tests/tls.pem": key}
+    files |= {".env": SECRET, ".npmrc": f"//host/:_authToken={SECRET}", "package.json": "{}"}
+    assert findings(in_process, files=files, read_scope=["src", "tests", "~/.ssh"])[
+        "readable-credential"
+    ].paths == (
+        "src/tls.pem",
+        f"{in_process.home}/.ssh",
+    )
+    assert ".npmrc" in findings(in_process, read_scope=["**"])["readable-credential"].paths
+    assert not findings(in_process, read_scope=["src", "!src/tls.pem"])
+
+
+@pytest.mark.parametrize(
+    ("command", "written", "powers"),
+    [
+        ("./bin/release", "bin/release", ONLINE),
+        ("sh bin/release", "bin/release", {"secrets": ["TOKEN"]}),
+        ("npm run release", "package.json", ONLINE),
+        ("release", "bin/release", ONLINE),
+    ],
+)
+def test_a_program_that_another_task_can_write(in_process, monkeypatch, command, written, powers):
+    monkeypatch.setenv("PATH", f"{in_process / 'bin'}:{in_process.env['PATH']}")
+    in_process.write({"bin/release": "#!/bin/sh\n", "package.json": "{}"})
+    release = {"task_class": "release", "command_scope": [command]}
+    found = findings(in_process, release | powers, write_scope=[written])["writable-program"]
+    assert (found.task, found.paths) == ("release", (written,))
+    assert not findings(in_process, release, write_scope=[written])
+    assert not findings(in_process, release | powers, write_scope=["src"])
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ({"toolchains": ["nod"]}, "Did you mean 'node'?"),
+        ({"require": ["hiden-names"]}, "Did you mean 'hidden-names'?"),
+        ({"evidence": ["report.xml"], "write_scope": []}, "report.xml"),
+    ],
+)
+def test_a_task_that_cannot_start_is_an_error(project, task, message):
+    project.policy(**task)
+    result = project.sbx("check")
+    assert result.returncode == 125 and message in result.stdout
+    assert project.sh("true", flags=["--require-evidence"]).returncode == 125
+
+
+def test_warnings_fail_only_the_strict_check_that_the_hook_runs(project):
+    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    strict = [*shlex.split(hook["entry"])[1:], *hook["args"]]
+    ok(project.sbx(*strict))
+    project.write({"sbx.yaml": REFERENCE_POLICY})
+    before = project.listing()
+    assert "sbx.yaml:37: warning: publish: 'approved release bundle'" in ok(project.sbx("check"))
+    assert project.sbx(*strict).returncode == 1
+    assert project.listing() == before
+
+
+def test_an_invalid_policy_is_reported_as_json_too(project):
+    project.write({"sbx.yaml": "routing_policy:\n- task_class: t\n  read_scop: []\n"})
+    result = project.sbx("check", "--json")
+    assert result.returncode == 125 and "sbx.yaml:3: unknown key" in json.loads(result.stdout)["cause"]
