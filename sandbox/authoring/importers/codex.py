@@ -1,0 +1,156 @@
+"""Codex: the sandbox and servers in config.toml, and the command rules beside it."""
+
+import ast
+import glob
+import itertools
+import math
+import os
+import shlex
+
+from sandbox.authoring.client_files import read_text
+from sandbox.authoring.importers.grants import MOST_RULES, Grants
+from sandbox.authoring.importers.plan import FoundServer
+from sandbox.authoring.importers.settings import Files, Settings, merged, settings_directory
+from sandbox.host.errors import SbxError
+from sandbox.host.files import is_within
+
+_BUILT_IN = {
+    ":read-only": "read-only",
+    ":workspace": "workspace-write",
+    ":danger-full-access": "danger-full-access",
+}
+_ROOTS = (":workspace_roots", ":project_roots")
+_PROVIDED = (":minimal", ":tmpdir", ":slash_tmp", "glob_scan_max_depth")
+
+
+def read(files: Files, grants: Grants) -> list[FoundServer]:
+    directories = [settings_directory("CODEX_HOME", ".codex")]
+    layers = files.main(f"{directories[0]}/config.toml")
+    project = f"{grants.workspace}/.codex"
+    if merged(layers).table("projects", grants.workspace).text("trust_level") == "trusted":
+        directories.append(project)
+        layers += files.beside(f"{project}/config.toml")
+    elif os.path.exists(project) and not files.chosen:
+        grants.leave(project, "Codex reads it only once the project is trusted; --from names its file")
+    config = merged(layers)
+    config = merged([config, config.table("profiles", config.text("profile"))])._replace(path=config.path)
+
+    if config.text("sandbox_mode") or not config.text("default_permissions"):
+        _read_mode(
+            config.text("sandbox_mode") or "read-only", config.table("sandbox_workspace_write"), grants
+        )
+    else:
+        _read_profile(config, grants)
+    for root in filter(lambda path: not set("*?") & set(path), list(grants.writes)):
+        grants.read_only += (os.path.join(root, name) for name in (".agents", ".codex"))
+    if config.data.get("approval_policy") != "untrusted":
+        grants.commands.append("*")
+    for directory in [os.path.dirname(files.chosen)] if files.chosen else directories:
+        for path in sorted(glob.glob(f"{glob.escape(directory)}/rules/*.rules")):
+            files.found.append(path)
+            _read_rules(path, grants)
+    if config.data.get("shell_environment_policy"):
+        grants.leave("shell_environment_policy", "a task gets only the variables that its `env` lists")
+    return [_server(name, entry) for name, entry in config.table("mcp_servers").tables()]
+
+
+def _read_mode(mode: str, options: Settings, grants: Grants) -> None:
+    if mode not in _BUILT_IN.values():
+        raise SbxError(
+            f"{options.path}: unknown sandbox_mode", f"It may be: {', '.join(_BUILT_IN.values())}."
+        )
+    grants.reads.append(".")
+    if mode != "read-only":
+        grants.writes += [".", *options.strings("writable_roots")]
+    if mode == "danger-full-access":
+        grants.leave(mode, "only the workspace is granted, and no network")
+    elif mode == "workspace-write" and options.get("network_access", bool):
+        grants.leave("network_access", "a task needs a list of hosts; add them to `network`")
+
+
+def _read_profile(config: Settings, grants: Grants) -> None:
+    chain: dict[str, Settings] = {}
+    name = config.text("default_permissions")
+    while name and name not in _BUILT_IN:
+        if name in chain or name not in config.table("permissions").data:
+            raise SbxError(
+                f"{config.path}: the profile '{name}' is undefined, or extends itself",
+                "Correct it, and try again.",
+            )
+        chain[name] = config.table("permissions", name)
+        name = chain[name].text("extends")
+    if name:
+        _read_mode(_BUILT_IN[name], Settings(config.path, {}), grants)
+    profile = merged(reversed(chain.values()))
+    filesystem = profile.table("filesystem")
+    modes: dict[str, str] = {}
+    for key, value in filesystem.data.items():
+        base = "." if key in _ROOTS else "/" if key == ":root" else key
+        if key in _PROVIDED:
+            continue
+        if base.startswith(":"):
+            grants.leave(key, "sbx does not know this place")
+        elif isinstance(value, dict):
+            inner = filesystem.table(key)
+            modes |= {os.path.join(base, path): inner.text(path) for path in inner.data}
+        else:
+            modes[base] = filesystem.text(key)
+    for path, mode in modes.items():
+        if mode in ("read", "write"):
+            grants.reopened.append(path)  # there, the more specific entry wins
+        {"read": grants.reads, "write": grants.writes}.get(mode, grants.hidden).append(path)
+    written = [grants.absolute(path) for path in grants.writes]
+    grants.read_only += (
+        path
+        for path, mode in modes.items()
+        if mode == "read" and any(is_within(grants.absolute(path), root) for root in written)
+    )
+    _read_network(profile.table("network"), grants)
+    grants.leave_keys(profile.others("description", "extends", "filesystem", "network"))
+
+
+def _read_network(network: Settings, grants: Grants) -> None:
+    if not network.get("enabled", bool):
+        return
+    domains = network.table("domains")
+    for host in domains.data:
+        names = [host[1:], host[3:]] if host.startswith("**.") else [host]
+        (grants.hosts if domains.text(host) == "allow" else grants.blocked_hosts).extend(names)
+    if not grants.hosts:
+        grants.leave("network.enabled", "a task needs a list of hosts; add them to `network`")
+    grants.leave_keys(network.others("enabled", "domains"))
+
+
+def _read_rules(path: str, grants: Grants) -> None:
+    """The file is Starlark. Its literal calls are read, and nothing is evaluated."""
+    try:
+        for statement in ast.parse((read_text(path) or "").removeprefix("\ufeff")).body:
+            match statement:
+                case ast.Expr(ast.Call(ast.Name("prefix_rule"), [], keywords)):
+                    _read_rule({str(word.arg): ast.literal_eval(word.value) for word in keywords}, grants)
+                case _:
+                    raise ValueError
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        grants.leave(path, "it holds more than literal prefix_rule calls, so it may forbid any command")
+        grants.blocked_commands.append("*")
+
+
+def _read_rule(rule: dict[str, object], grants: Grants) -> None:
+    pattern = rule.get("pattern")
+    if not isinstance(pattern, list) or not pattern:
+        raise ValueError
+    choices = [word if isinstance(word, list) else [word] for word in pattern]
+    if math.prod(map(len, choices)) > MOST_RULES:
+        raise ValueError
+    for words in itertools.product(*choices):
+        if rule.get("decision", "allow") == "allow":
+            grants.commands.append(f"{shlex.join(words)} *")
+        else:
+            grants.blocked_commands += [" ".join(words), f"{' '.join(words)} *"]
+
+
+def _server(name: str, entry: Settings) -> FoundServer:
+    tools = entry.strings("enabled_tools") if "enabled_tools" in entry.data else None
+    asked = [tool for tool, rule in entry.table("tools").tables() if rule.text("approval_mode") == "prompt"]
+    enabled = entry.get("enabled", bool) is not False
+    return FoundServer(name, entry, enabled, tools, [*entry.strings("disabled_tools"), *asked])

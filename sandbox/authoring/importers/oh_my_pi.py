@@ -1,0 +1,72 @@
+"""Oh-My-Pi: the approvals in config.yml, and mcp.json."""
+
+import re
+
+from sandbox.authoring.importers.grants import Grants
+from sandbox.authoring.importers.plan import FoundServer
+from sandbox.authoring.importers.settings import Files, Settings, merged, settings_directory
+
+# The kinds of tool that each approval mode runs without asking.
+_UNASKED = {
+    "always-ask": ("read",),
+    "write": ("read", "write", "edit"),
+    "yolo": ("read", "write", "edit", "bash"),
+}
+
+
+def read(files: Files, grants: Grants) -> list[FoundServer]:
+    user, project = settings_directory("PI_CODING_AGENT_DIR", ".omp/agent"), f"{grants.workspace}/.omp"
+    layers = files.main(f"{user}/config.yml", f"{project}/config.yml")
+    config = merged(layers)
+    approval = config.table("tools", "approval")
+    unasked = _UNASKED.get(config.table("tools").text("approvalMode") or "yolo", ())
+
+    def allows(tool: str) -> bool:
+        return approval.text(tool).strip().lower() == "allow" if tool in approval.data else tool in unasked
+
+    # A file of servers alone says nothing about the rest.
+    if layers and "mcpServers" not in config.data:
+        if allows("read"):
+            grants.reads.append(".")
+            grants.writes += ["."] if allows("write") and allows("edit") else []
+        bash = config.table("bash")
+        if bash.get("enabled", bool) is not False and (allows("bash") or "bash" not in approval.data):
+            _read_patterns(bash, grants, by_default=allows("bash"))
+
+    places = (user, grants.workspace, project)
+    lists = [
+        *layers,
+        *files.beside(*(f"{place}/{name}" for place in places for name in (".mcp.json", "mcp.json"))),
+    ]
+    entries = {name: entry for each in lists for name, entry in each.table("mcpServers").tables()}
+    disabled = {name for each in lists for name in each.strings("disabledServers")}
+    withheld = [_letters(tool) for tool in approval.data if not allows(tool)]
+    return [
+        FoundServer(
+            name,
+            entry,
+            name not in disabled and entry.get("enabled", bool) is not False,
+            blocked_tools=[tool for tool in withheld if tool.startswith(_letters(f"mcp{name}"))],
+        )
+        for name, entry in entries.items()
+    ]
+
+
+def _letters(name: str) -> str:
+    """It rewrites the other characters of a server's name when it names a tool."""
+    return re.sub(r"[^a-z]", "", name.lower())
+
+
+def _read_patterns(bash: Settings, grants: Grants, *, by_default: bool) -> None:
+    """The first match wins, so a rule for `*` only sets the default."""
+    for rule in bash.records("patterns", "match"):
+        pattern, allowed = rule.text("match").strip(), rule.text("approval").strip().lower() == "allow"
+        if pattern == "*":
+            by_default = allowed
+            break
+        if allowed:
+            grants.allow_text(pattern)
+        else:
+            grants.blocked_commands.append(pattern)
+    if by_default:
+        grants.commands.append("*")

@@ -1,0 +1,286 @@
+import contextlib
+import itertools
+import json
+import sqlite3
+from fnmatch import fnmatchcase
+
+import pytest
+import yaml
+from harness import SECRET, ok
+
+from sandbox.authoring.edit import Draft
+from sandbox.authoring.importers.plan import SOURCES, import_into
+from sandbox.authoring.importers.wildcards import may_overlap
+from sandbox.host.errors import SbxError
+from sandbox.policy.access import Rules
+from sandbox.policy.commands import allowing_entry
+from sandbox.policy.load import policy_from_bytes
+from sandbox.policy.scopes import Scopes
+
+SERVER = {"command": "files-server", "args": ["src"], "env": {"API_TOKEN": SECRET, "LOG": "debug"}}
+TOML_SERVER = f"""
+[mcp_servers.files]
+command = "files-server"
+args = ["src"]
+env = {{ API_TOKEN = "{SECRET}", LOG = "debug" }}
+"""
+WITH_A_SERVER = {
+    "claude-code": {".claude.json": {"mcpServers": {"files": SERVER}}},
+    "codex": {".codex/config.toml": TOML_SERVER},
+    "hermes": {".hermes/config.yaml": {"mcp_servers": {"files": SERVER}}},
+    "openclaw": {".openclaw/openclaw.json": {"mcp": {"servers": {"files": SERVER}}}},
+    "pi": {".pi/agent/mcp.json": {"mcpServers": {"files": SERVER}}},
+    "oh-my-pi": {".omp/agent/mcp.json": {"mcpServers": {"files": SERVER}}},
+}
+
+
+def save(project, files, base=None):
+    texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in files.items()}
+    project.write(texts, base=base or project.home)
+
+
+class Import:
+    """Answers from the imported policy, by the code that a run uses."""
+
+    def __init__(self, project, source, files):
+        save(project, files)
+        self.workspace = str(project.workspace)
+        draft = Draft(f"{self.workspace}/sbx.yaml", "routing_policy: [{task_class: t}]")
+        result = import_into(draft, source, self.workspace, file=None, migrate_secrets=False)
+        self.left_out = "\n".join(map(": ".join, result.left_out))
+        self.policy = policy_from_bytes(draft.text.encode(), draft.path, self.workspace)
+        self.task = self.policy.tasks.get(source, self.policy.tasks["t"])
+        self.tools = {name: plugin.tools for name, plugin in self.policy.plugins.items()}
+        assert SECRET not in draft.text + self.left_out
+
+    def access(self, *paths):
+        rules = Rules(Scopes(self.policy).rules(self.task))
+        return [rules.decide(path if path[0] == "/" else f"{self.workspace}/{path}").access for path in paths]
+
+    def runs(self, *commands):
+        return [command for command in commands if allowing_entry(self.task, command.split())]
+
+
+@pytest.mark.parametrize("source", WITH_A_SERVER)
+def test_a_server_becomes_a_plugin_without_its_secret(project, source):
+    save(project, WITH_A_SERVER[source])
+    project.write({"sbx.yaml": "# mine\nrouting_policy:\n- task_class: t  # stays\n"})
+    before = project.listing()
+    preview = ok(project.sbx("import", source, "--dry-run"))
+    assert "--migrate-secrets" in preview and "+plugins:" in preview and project.listing() == before
+
+    output = ok(project.sbx("import", source, "--migrate-secrets", "--json"))
+    text = (project / "sbx.yaml").read_text()
+    assert text.startswith(before["sbx.yaml"].decode()) and SECRET not in preview + output + text
+    policy = yaml.safe_load(text)
+    assert policy["plugins"] == {"files": {"task": "mcp-files", "command": ["files-server", "src"]}}
+    assert policy["routing_policy"][-1] == {
+        "task_class": "mcp-files",
+        "read_scope": ["src"],
+        "env": ["LOG"],
+        "secrets": ["API_TOKEN"],
+    }
+    assert "nothing to add" in ok(project.sbx("import", source, "--migrate-secrets"))
+    assert "has another of that name" in ok(project.sbx("import", source))
+    assert (project / "sbx.yaml").read_text() == text
+
+
+def test_the_kernel_enforces_what_was_imported(project):
+    (project / "sbx.yaml").unlink()
+    rules = {"allow": ["Bash(sh:*)", "Edit(/src/**)"], "deny": ["Read(*.pem)", "Edit(/src/a.txt)"]}
+    save(project, {".claude/settings.json": {"permissions": rules}, "src/k.pem": SECRET}, project.workspace)
+    ok(project.sbx("import", "claude-code"))
+    ok(project.sh("cat src/a.txt > src/b.txt", task="claude-code"))
+    assert (project / "src/b.txt").read_text() == "alpha\n"
+    for script in ("cat src/k.pem", "echo x > src/a.txt", "echo x > top.txt"):
+        assert project.sh(script, task="claude-code").returncode != 0
+    assert project.exec("true", task="claude-code").returncode == 126
+
+
+def test_claude_codes_rules(in_process):
+    allow = ["Bash(npm test:*)", "Bash(git *)", "Bash(git status)", "Bash(ls*)", "Bash(a && b)", "WebSearch"]
+    allow += [f"Bash(curl --token {SECRET})", "Edit(docs/**)", "Edit(/x)", "Read(//opt/data)", "Edit(v[12])"]
+    allow += ["WebFetch(domain:example.com)", "mcp__a__read", "mcp__a__drop"]
+    deny = ["Read(./secrets/**)", "Read(app/[id]/**)", "Read(lib/a**b)", "mcp__a__drop", "mcp__b__drop"]
+    servers = {name: {"command": "x"} for name in "abcd"} | {"far": {"url": f"https://x/?k={SECRET}"}}
+    save(in_process, {".mcp.json": {"mcpServers": servers}}, in_process.workspace)
+    save(
+        in_process,
+        {".claude/settings.local.json": {"permissions": {"ask": ["Bash(git push *)"]}}},
+        in_process.workspace,
+    )
+    settings = {"permissions": {"allow": allow, "deny": deny}, "disabledMcpjsonServers": ["c"]}
+    found = Import(in_process, "claude-code", {".claude/settings.json": settings})
+    allowed = ["npm test", "npm test -u", "git status", "lsof -i"]
+    assert found.runs(*allowed, "git push", "git log", "npm publish") == allowed
+    assert found.access("docs/a", "x", "v1", "/opt/data/a") == ["write", "read", "read", "read"]
+    assert set(found.access("secrets/a", "app/[id]/a", "app/i/a", "lib/ax/yb", "/x")) == {"none"}
+    assert not found.task.network
+    assert found.tools == {"a": ("read",), "d": None}
+    assert all(text in found.left_out for text in ("git push", "WebSearch", "a && b", "far: it is a remote"))
+
+
+@pytest.mark.parametrize(
+    ("mode", "access"), [("acceptEdits", "write"), ("plan", "read"), ("default", "read")]
+)
+def test_claude_codes_modes(in_process, mode, access):
+    found = Import(
+        in_process, "claude-code", {".claude/settings.json": {"permissions": {"defaultMode": mode}}}
+    )
+    assert found.access("a") == [access] and not found.runs("ls")
+
+
+def test_sandbox_runtime(in_process):
+    hosts = ["example.com", "*.example.org", "example.net:443", "example.net:22"]
+    settings = {
+        "filesystem": {
+            "allowWrite": [".", "/opt/*.log"],
+            "denyWrite": ["src"],
+            "denyRead": ["~/.ssh", "keys"],
+        },
+        "network": {
+            "allowedDomains": hosts,
+            "deniedDomains": ["bad.example.org", "*:22"],
+            "allowLocalBinding": True,
+        },
+    }
+    found = Import(in_process, "sandbox-runtime", {".srt-settings.json": settings})
+    assert found.access("a", "src/a", "keys/a", ".bashrc", "/opt/a.log") == [
+        "write",
+        "read",
+        "none",
+        "read",
+        "none",
+    ]
+    assert found.task.network == ("example.net:443",)
+    assert "network.allowLocalBinding" in found.left_out
+
+
+def test_a_denial_above_the_workspace_leaves_only_what_is_reopened(in_process):
+    filesystem = {"denyRead": [str(in_process.root)], "allowRead": ["src"], "allowWrite": ["src/gen", "out"]}
+    found = Import(in_process, "sandbox-runtime", {".srt-settings.json": {"filesystem": filesystem}})
+    assert found.access("src/a", "src/gen/a", "out/a", "README") == ["read", "write", "none", "none"]
+    assert found.task.toolchains == ()
+
+
+def test_codexs_modes_and_rules(in_process):
+    config = 'sandbox_mode = "workspace-write"\n[sandbox_workspace_write]\nnetwork_access = true\n'
+    save(in_process, {".codex/config.toml": 'sandbox_mode = "danger-full-access"'}, in_process.workspace)
+    assert Import(in_process, "codex", {".codex/config.toml": ""}).access("a") == ["read"]
+    found = Import(in_process, "codex", {".codex/config.toml": config})
+    assert (
+        found.access("a", ".agents/a") == ["write", "read"] and found.runs("rm x") and not found.task.network
+    )
+    rules = 'prefix_rule(pattern=["git", ["log", "diff"]])\nprefix_rule(pattern=["rm"], decision="forbidden")'
+    found = Import(in_process, "codex", {".codex/rules/default.rules": rules})
+    assert found.runs("git log -3", "git diff", "git push", "rm x") == ["git log -3", "git diff"]
+    assert not Import(in_process, "codex", {".codex/rules/more.rules": "X = 1"}).runs("git log")
+
+
+def test_codexs_profiles(in_process):
+    config = """
+    default_permissions = "edit"
+    [permissions.base.filesystem]
+    ":root" = "deny"
+    ":minimal" = "read"
+    ":workspace_roots" = { "." = "write", "docs" = "read", "**/*.key" = "deny" }
+    [permissions.edit]
+    extends = "base"
+    network = { enabled = true, domains = { "**.example.com" = "allow", "ads.example.com" = "deny" } }
+    """
+    found = Import(in_process, "codex", {".codex/config.toml": config})
+    assert found.access("a", "docs/a", "x/a.key") == ["write", "read", "none"]
+    assert found.task.network == ("example.com",)
+
+
+def test_hermes(in_process):
+    config = """
+    command_allowlist: ["git *", "podman *", "recursive delete"]
+    approvals: {deny: ["GIT pu?h*"]}
+    mcp_servers:
+      a: {command: x, tools: {include: read}}
+      b: {command: x, tools: {exclude: [drop]}}
+      c: {command: x, enabled: no}
+    """
+    found = Import(in_process, "hermes", {".hermes/config.yaml": config})
+    assert found.runs("podman ps", "podman", "git push", "recursive delete") == ["podman ps"]
+    assert found.tools == {"a": ("read",)} and found.access("a") == ["write"]
+    assert Import(in_process, "hermes", {".hermes/config.yaml": "approvals: {mode: off}"}).runs("ls")
+    assert Import(in_process, "hermes", {".hermes/config.yaml": "terminal: {backend: ssh}"}).access("a") == [
+        "none"
+    ]
+
+
+def test_openclaw(in_process):
+    config = """{ // JSON5
+      tools: { deny: ['write', 'b__*'] },
+      mcp: { servers: {
+        a: { command: 'x', toolFilter: { include: ['get_*', 'put'], exclude: ['p*'] } },
+        b: { command: 'x' },
+      } },
+    }"""
+    found = Import(in_process, "openclaw", {".openclaw/openclaw.json": config})
+    assert found.access("a") == ["read"] and found.runs("ls") and found.tools == {"a": ("get_*",)}
+
+    allowlist = [{"pattern": "rg"}, {"pattern": "python3", "argPattern": "^safe"}]
+    approvals = {
+        "socket": {"token": SECRET},
+        "agents": {"main": {"security": "allowlist", "allowlist": allowlist}},
+    }
+    save(in_process, {".openclaw/state/openclaw.sqlite": ""})
+    with contextlib.closing(sqlite3.connect(in_process.home / ".openclaw/state/openclaw.sqlite")) as db, db:
+        db.execute("CREATE TABLE exec_approvals_config (config_key TEXT, raw_json TEXT)")
+        db.execute("INSERT INTO exec_approvals_config VALUES ('current', ?)", [json.dumps(approvals)])
+    assert Import(in_process, "openclaw", {}).runs("rg x", "python3 x", "ls") == ["rg x"]
+
+    sandboxed = {"agents": {"defaults": {"sandbox": {"mode": "all", "workspaceAccess": "rw"}}}}
+    assert Import(in_process, "openclaw", {".openclaw/openclaw.json": sandboxed}).access("a") == ["none"]
+
+
+def test_pi(in_process):
+    servers = {
+        "a": {"command": "x", "includeTools": ["get", "drop"], "excludeTools": ["a_drop"]},
+        "b": {"command": "x"},
+    }
+    save(in_process, {".pi/mcp.json": {"mcpServers": {"b": {"disabled": True}}}}, in_process.workspace)
+    assert Import(in_process, "pi", {".pi/agent/mcp.json": {"mcpServers": servers}}).tools == {"a": ("get",)}
+
+
+def test_oh_my_pi(in_process):
+    config = """
+    tools: {approvalMode: write, approval: {mcp__b_drop: deny}}
+    bash:
+      patterns:
+        - {match: "git push*", approval: prompt}
+        - {match: "git *", approval: allow}
+        - {match: make, approval: allow}
+    """
+    servers = {"mcpServers": {name: {"command": "x"} for name in "abc"}, "disabledServers": ["c"]}
+    found = Import(in_process, "oh-my-pi", {".omp/agent/config.yml": config, ".omp/agent/mcp.json": servers})
+    assert found.runs("make", "git push", "ls") == ["make"]
+    assert found.access("a") == ["write"] and found.tools == {"a": None}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_missing_settings_are_an_error(in_process, source):
+    with pytest.raises(SbxError, match="found no settings"):
+        Import(in_process, source, {})
+
+
+def test_a_denial_of_the_wrong_type_stops_the_import(in_process):
+    with pytest.raises(SbxError, match=r"permissions\.deny must be a list of text"):
+        Import(
+            in_process, "claude-code", {".claude/settings.json": {"permissions": {"deny": {"Bash": "rm"}}}}
+        )
+
+
+def test_overlap_against_every_short_pattern_and_text():
+    def words(letters, longest):
+        return [
+            "".join(word) for size in range(longest + 1) for word in itertools.product(letters, repeat=size)
+        ]
+
+    texts = words("ab", 6)
+    matched = {pattern: {text for text in texts if fnmatchcase(text, pattern)} for pattern in words("ab*", 4)}
+    for one, other in itertools.product(matched, repeat=2):
+        assert may_overlap(one, other) == bool(matched[one] & matched[other]), (one, other)
