@@ -1,0 +1,70 @@
+"""sbx mcp run"""
+
+import os
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from sandbox.cli.execute import policy_of, request_of, tell_outcome
+from sandbox.cli.options import backend_option, policy_options, record_options, task_option
+from sandbox.host.errors import SbxError
+from sandbox.host.files import is_within
+from sandbox.host.text import nearest, report, say, some_of
+from sandbox.launch import Argv, Request
+from sandbox.mcp.gateway.proxy import Gateway
+from sandbox.policy.load import current_directory
+from sandbox.policy.model import Plugin, Policy
+
+
+@click.command("run")
+@task_option(required=False)
+@policy_options
+@backend_option
+@record_options
+@click.argument("words", metavar="NAME | --task NAME -- COMMAND...", nargs=-1, required=True)
+@click.pass_context
+def command(context: click.Context, /, words: Argv, **options: Any) -> int:
+    """Run an MCP server in an envelope: one under `plugins`, or a command in a task's command_scope."""
+    dashes_or_flag = (
+        "--" in context.obj or context.get_parameter_source("task") != ParameterSource.ENVIRONMENT
+    )
+    gateway = Gateway()
+    try:
+        request, plugin = _request(options, words, is_command=bool(options["task"]) and dashes_or_flag)
+        outcome = gateway.run(request, plugin)
+    except SbxError as error:
+        report(error)
+        gateway.tell_client(str(error))
+        return error.status
+    tell_outcome(request, outcome)
+    if gateway.cause:
+        if outcome.ending.status and not outcome.ending.problems:
+            say(gateway.cause.partition(". Its last words")[0])
+        gateway.tell_client(gateway.cause)
+    return outcome.ending.status
+
+
+def _request(options: dict[str, Any], words: Argv, *, is_command: bool) -> tuple[Request, Plugin]:
+    policy = policy_of(options)
+    cwd = policy.workspace
+    if is_command:
+        plugin = Plugin(os.path.basename(words[0]), 0, options["task"], words)
+        cwd = current_directory() if is_within(current_directory(), cwd) else cwd
+    else:
+        plugin = _declared(policy, words)
+    fixed = {"task": plugin.task, "cwd": cwd, "asked": words if is_command else None}
+    return request_of(options, policy, [plugin.command], mode="plugin", in_place=True, **fixed), plugin
+
+
+def _declared(policy: Policy, words: Argv) -> Plugin:
+    if len(words) > 1:
+        raise SbxError("a command needs a task", "Use `sbx mcp run --task NAME -- COMMAND...`.")
+    if words[0] in policy.plugins:
+        return policy.plugins[words[0]]
+    guess = nearest(words[0], policy.plugins)
+    hint = f"Did you mean '{guess}'? " if guess else ""
+    known = (
+        f"Its plugins are: {some_of(policy.plugins, 30)}." if policy.plugins else "Add it under `plugins:`."
+    )
+    raise SbxError(f"{policy.path} has no plugin '{words[0]}'", hint + known)

@@ -1,0 +1,1 @@
+"""A third-party MCP server in an envelope, with sbx between it and its client."""

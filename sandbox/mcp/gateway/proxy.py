@@ -1,0 +1,150 @@
+"""Run a plugin: start it through the launcher, carry its messages, and say why it ended."""
+
+import contextlib
+import os
+import select
+import time
+from collections.abc import Callable
+
+from sandbox.host.errors import SbxError, describe
+from sandbox.launch import Outcome, Request, Run
+from sandbox.mcp.gateway import replies
+from sandbox.mcp.gateway.framing import Message, salvage
+from sandbox.mcp.gateway.installed import installed_command
+from sandbox.mcp.gateway.session import Effects, Session, is_heeded
+from sandbox.mcp.gateway.streams import CHUNK, Client, Server
+from sandbox.policy.model import Plugin
+from sandbox.records import audit
+from sandbox.records.redact import redactor_for
+from sandbox.runtime.limits import describe_limit
+from sandbox.runtime.process import Exit
+from sandbox.view.model import COPIED, View
+
+# Seconds. A client waits about two after closing the input, and then signals.
+_TO_ANSWER = 10
+_TO_EXIT = 0.75
+_FOR_A_FIRST_REQUEST = 5
+
+_LONGEST_ARGUMENT = 1024
+
+
+class Gateway:
+    def __init__(self) -> None:
+        self._client = Client()
+        self._session: Session | None = None
+        self._is_told = False
+        self.cause: str | None = None  # why the server is gone, if the client did not end it
+
+    def run(self, request: Request, plugin: Plugin) -> Outcome:
+        argv = installed_command(plugin.command, request)
+        with Run(request._replace(commands=(argv,))) as run:
+            redact = redactor_for(run.envelope).text
+            server = Server(run, argv)
+            effects = Effects(
+                to_client=self._client.write,
+                to_server=server.write,
+                refresh=run.sandbox.skeleton.refresh,
+                sync=lambda succeeded: run.sync(succeeded=succeeded).problems,
+                record=_recorder(run),
+                redact=redact,
+            )
+            session = self._session = Session(plugin, effects, one_call_at_a_time=_stages(run.sandbox.view))
+            status = None
+            try:
+                if not self._carry(session, server):
+                    status = 0  # sbx ends it, because its client has gone
+            except SystemExit as signalled:
+                status = int(signalled.code or 0)
+            except (SbxError, OSError) as error:
+                self._is_told = session.abandon(describe(error) if isinstance(error, OSError) else str(error))
+                raise
+            finally:
+                ended = server.stop(_TO_EXIT)
+            cause = redact(_cause_of(plugin, run, ended, server.last_words))
+            self._is_told = session.abandon(cause)
+            self.cause = cause if status is None else None
+            return run.finish(ended.status if status is None else status)
+
+    def _carry(self, session: Session, server: Server) -> bool:
+        """Until the server has ended (True), or has outstayed its client or its own output (False)."""
+        client, deadline = self._client, float("inf")
+        open_streams = [server.output, server.errors, server.ended]
+        while open_streams:
+            now = time.monotonic()
+            if client.has_left:
+                if not session.queued and not server.backlog:
+                    server.close_input()
+                deadline = min(deadline, now + (_TO_ANSWER if session.unanswered else _TO_EXIT))
+            if server.output not in open_streams:
+                deadline = min(deadline, now + _TO_EXIT)
+            if now >= deadline:
+                return not client.has_left
+            listening = not client.has_left and server.output in open_streams
+            readable, writable, _ = select.select(
+                [*open_streams, *([0] if listening else [])],
+                [server.input] if server.backlog and server.input else [],
+                [],
+                min(deadline - now, 3600),
+            )
+            if writable:
+                server.flush()
+            if server.output in readable:
+                chunk = os.read(server.output, CHUNK)
+                for line in server.lines.feed(chunk):
+                    session.from_server(line)
+                if not chunk:
+                    open_streams.remove(server.output)
+            if 0 in readable:
+                for line in client.lines.feed(client.read()):
+                    session.from_client(line)
+            if server.errors in readable and not server.pass_errors_on():
+                open_streams.remove(server.errors)
+            if server.ended in readable:
+                open_streams.remove(server.ended)
+        return True
+
+    def tell_client(self, cause: str) -> None:
+        """Answer the next request with the cause. A bare exit shows only as "connection closed"."""
+        client = self._client
+        patience = None if self._session and self._session.has_answered else _FOR_A_FIRST_REQUEST
+        with contextlib.suppress(OSError):
+            while not (self._is_told or client.has_left or os.isatty(0)):
+                if not select.select([0], [], [], patience)[0]:
+                    return
+                for line in client.lines.feed(client.read()):
+                    for request in (message for message in salvage(line) if "method" in message):
+                        client.write(replies.error(request["id"], replies.INTERNAL_ERROR, cause))
+                        self._is_told |= is_heeded(request)
+
+
+def _recorder(run: Run) -> Callable[[Message], None]:
+    redactor = redactor_for(run.envelope)
+    common = {"run_id": run.id, "task": run.envelope.task_class}
+    workspace = run.request.policy.workspace
+
+    def record(call: Message) -> None:
+        call = redactor.data(call)
+        if isinstance(call["arguments"], dict):  # a file's content must not crowd out its path
+            call["arguments"] = {name: _cut(value) for name, value in call["arguments"].items()}
+        audit.append(workspace, "tool-call", common | call)
+
+    return record
+
+
+def _cut(value: object) -> object:
+    if isinstance(value, str) and len(value) > _LONGEST_ARGUMENT:
+        return f"{value[:_LONGEST_ARGUMENT]}... ({len(value) - _LONGEST_ARGUMENT} more characters)"
+    return value
+
+
+def _stages(view: View) -> bool:
+    return view.layout.placement == COPIED or any(node.staged and not node.private for node in view.nodes)
+
+
+def _cause_of(plugin: Plugin, run: Run, ended: Exit, last_words: bytes) -> str:
+    how = f"ended with status {ended.status}"
+    if ended.limit:
+        how = f"was stopped: {describe_limit(ended.limit, run.envelope.limits)}"
+    lines = [line[:300] for line in last_words.decode(errors="replace").splitlines() if line.strip()]
+    said = "".join(f"\n{line}" for line in lines[-20:])
+    return f"the server '{plugin.name}' {how}" + (f". Its last words:{said}" if said else "")
