@@ -4,6 +4,7 @@ import errno
 import os
 from typing import Any, NamedTuple
 
+from sandbox.backends.inside.kernel import NEW_LISTENER
 from sandbox.backends.seccomp import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, INT, export, library
 from sandbox.host.cache import cached
 
@@ -56,6 +57,8 @@ class _Builder:
         self._add_sockets()
         if self._supervised:
             self._add_devices()
+            # Once the keeper is dead the kernel would allow a new listener, which could answer for it.
+            self._refuse(errno.EBUSY, "seccomp", self._has(1, NEW_LISTENER, mask=NEW_LISTENER))
         return export(self._rules), self._calls, self._number("seccomp")
 
     def _add_sockets(self) -> None:

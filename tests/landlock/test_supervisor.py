@@ -230,3 +230,23 @@ print(outcome(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64)))
 print(*{line.split()[1] for line in open(f"/proc/{keeper}/status") if line.startswith(("CapEff", "CapPrm"))})
 """
     assert words(any_abi, code) == ["EACCES"] * 3 + ["EPERM", "ok", "0" * 16]
+
+
+def test_no_descriptor_of_the_keepers_is_inherited(project):
+    assert ok(project.sh("ls /proc/$$/fd")).split() == ["0", "1", "2"]
+
+
+def test_calls_stay_refused_once_the_supervisor_is_gone(project):
+    project.env["SBX_LANDLOCK_ABI"] = "4"  # which lets the command signal its keeper
+    code = f"""
+import ctypes, time
+keeper = os.getppid()
+os.kill(keeper, 9)
+while os.getppid() == keeper:
+    time.sleep(0.01)
+print(outcome(socket.socket), outcome(os.chmod, "{project.workspace}/src/a.txt", 0))
+ctypes.CDLL(None, use_errno=True).syscall({{"x86_64": 317, "aarch64": 277}}[os.uname().machine], 1, 8, None)
+print(errno.errorcode[ctypes.get_errno()])
+"""
+    result = project.python(PRELUDE + code)
+    assert (result.returncode, result.stdout.split()) == (137, ["ENOSYS", "ENOSYS", "EBUSY"])

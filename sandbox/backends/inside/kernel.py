@@ -15,7 +15,7 @@ _CAPABILITY_VERSION_3 = 0x20080522
 _SECCOMP_MODE_FILTER = 2
 _SECCOMP_SET_MODE_FILTER = 1
 # The second flag keeps a signal from restarting a call that the supervisor has begun to make.
-_NEW_LISTENER, _WAIT_KILLABLE = 1 << 3, 1 << 5
+NEW_LISTENER, _WAIT_KILLABLE = 1 << 3, 1 << 5
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
@@ -71,7 +71,7 @@ def load_filter(program: bytes) -> None:
 
 def load_supervised_filter(program: bytes, seccomp_call: int) -> int:
     """Returns the descriptor on which the filter's calls arrive."""
-    flags = _NEW_LISTENER | _WAIT_KILLABLE
+    flags = NEW_LISTENER | _WAIT_KILLABLE
     return call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, flags, _filter_header(program))
 
 
