@@ -120,12 +120,15 @@ class Hook:
                 raise Refusal("the pattern may leave its directory", "Name the directory in `path`.")
             start = cwd if arguments.get("path") in (None, "") else _text(arguments, "path")
             self._check_search(_places(start, cwd))
-        elif not any(name_matches(tool, pattern) for pattern in self._allowed_tools):
-            if tool not in _HARMLESS or arguments.get("isolation"):
-                raise Refusal(
-                    f"this use of {tool} cannot be held to the task's envelope",
-                    "Use Bash or the file tools. The user can let it pass with --allow-tool.",
-                )
+        elif not self._may_pass(tool, arguments):
+            raise Refusal(
+                f"this use of {tool} cannot be held to the task's envelope",
+                "Use Bash or the file tools. The user can let it pass with --allow-tool.",
+            )
+
+    def _may_pass(self, tool: str, arguments: Event) -> bool:
+        harmless = tool in _HARMLESS and not arguments.get("isolation")  # a worktree is a write
+        return harmless or any(name_matches(tool, pattern) for pattern in self._allowed_tools)
 
     def _rules(self) -> Rules:
         return resolve_view(self._policy, self._envelope, self._policy.workspace).rules

@@ -10,6 +10,7 @@ from sandbox.backends.seatbelt.scopes import fixed_part
 from sandbox.host.cache import cached, store
 from sandbox.host.errors import SbxError
 from sandbox.host.files import read_small
+from sandbox.host.text import say
 from sandbox.policy.access import GRANT_SCRATCH, GRANT_WRITE
 from sandbox.policy.model import Policy
 from sandbox.view.model import COPIED, IN_PLACE, Layout, View
@@ -26,10 +27,8 @@ class Profiler:
 
     def layout(self, wanted: Layout) -> Layout:
         if self._in_place and (wanted.staged or wanted.snapshot):
-            raise SbxError(
-                "staged writes and approved runs need a private copy of the workspace",
-                "Run this task without --in-place.",
-            )
+            self._in_place = False
+            say("using a private copy of the workspace, since the real tree cannot be staged or frozen")
         return wanted._replace(placement=IN_PLACE if self._in_place else COPIED, layers=False)
 
     def profile(self, view: View, places: Places) -> str:
@@ -63,6 +62,11 @@ class Seatbelt(Profiler):
         return _ALWAYS | files | {"loopback" if self._host_loopback else "no-network"}
 
     def prepare(self, view: View, places: Places) -> Launch:
+        if lost := set(view.envelope.require) - self.guarantees:  # `layout` may have left the real tree
+            raise SbxError(
+                f"the task requires '{min(lost)}', which a private copy of the workspace cannot give",
+                "Run it without staging.",
+            )
         arguments = self._generate(view, places).arguments()
         # Once the command starts, sandbox-exec's failure could not be told from its status.
         sandbox_exec.run_check(arguments, [REHEARSAL])

@@ -7,7 +7,7 @@ expression means the same either way, or errs towards refusing.
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from sandbox.policy.access import DEPENDENCY_DIRECTORIES, _HARMLESS_ENV
+from sandbox.policy.access import DEPENDENCY_DIRECTORIES, HARMLESS_ENV
 from sandbox.policy.patterns import ANY_DEPTH
 
 _SPECIAL = frozenset("\\^$.|?*+()[]{}")
@@ -84,7 +84,7 @@ def _other_ending(endings: Iterable[str]) -> str:
 
 
 GIT = folded(".git")
-HIDDEN = f"({GIT}|{folded('.env')}(\\.{_other_ending(_HARMLESS_ENV)})?)"
+HIDDEN = f"({GIT}|{folded('.env')}(\\.{_other_ending(HARMLESS_ENV)})?)"
 _OUTSIDE_DEPENDENCIES = f"(/{_other_name(DEPENDENCY_DIRECTORIES)})*"
 
 
