@@ -1,0 +1,76 @@
+"""sbx mcp install"""
+
+from typing import Any
+
+import click
+
+from sandbox.cli.execute import policy_of
+from sandbox.cli.options import json_option, policy_options, task_option
+from sandbox.cli.output import print_json, print_line
+from sandbox.host.errors import SbxError
+from sandbox.host.text import some_of
+from sandbox.mcp.clients.entries import Report
+from sandbox.mcp.clients.install import Installation, Target, new_entry
+from sandbox.mcp.clients.places import CLIENTS, places_of
+from sandbox.mcp.versions import program_for_clients
+
+config_option = click.option(
+    "--config", type=click.Path(dir_okay=False), help="Edit this file, not the client's usual ones."
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+
+
+@click.command("install")
+@click.argument("client", type=click.Choice([*CLIENTS, "other"]))
+@click.argument("names", metavar="[SERVER]...", nargs=-1)
+@task_option(required=False)
+@click.option("--serve", is_flag=True, help="Add sbx's own server for the task, and move nothing.")
+@config_option
+@dry_run_option
+@policy_options
+@json_option
+def command(client: str, names: tuple[str, ...], task: str | None, serve: bool, **options: Any) -> int:
+    """Move a client's MCP servers into a task's envelope. For `other`, print the entries."""
+    policy = policy_of(options)
+    if task:
+        policy.task(task)
+    elif serve:
+        raise SbxError("--serve needs a task", f"Add --task with one of: {some_of(policy.tasks, 30)}.")
+    target = Target(program_for_clients(create=not options["dry_run"]), policy, bool(options["policy"]))
+    if client == "other":
+        return _print_entries(target.additions(task, serve=serve), names)
+    installation = Installation(client, places_of(client, policy.workspace, options["config"]), target, task)
+    installation.plan(names, serve=serve)
+    return tell(installation.carry_out(dry_run=options["dry_run"]), options)
+
+
+def _print_entries(commands: dict[str, list[str]], names: tuple[str, ...]) -> int:
+    if not commands or set(names) - set(commands):
+        raise SbxError(
+            f"the policy declares no plugin {some_of(set(names) - set(commands))}".rstrip(),
+            "Declare it under `plugins:`, or use --serve for sbx's own server.",
+        )
+    print_json({"mcpServers": {name: new_entry("other", commands[name]) for name in names or commands}})
+    return 0
+
+
+def tell(report: Report, options: dict[str, Any]) -> int:
+    if options["as_json"]:
+        servers = [step._asdict() for step in report.steps]
+        print_json({"dry_run": options["dry_run"], "servers": servers, "diff": report.diff})
+        return report.status
+    if options["dry_run"]:
+        click.echo(report.diff, nl=False)
+    for step in report.steps:
+        first, *rest = step.detail.split("\n")
+        action = "left as it was" if step.action == "failed" else step.action
+        print_line(f"{step.server} in {step.file}: {action}: {first}", "red" * (step.action == "failed"))
+        for line in rest:
+            print_line(f"    {line}")
+    if not report.diff:
+        print_line("Nothing was changed.")
+    else:
+        print_line(
+            "Dry run: nothing was changed." if options["dry_run"] else "Restart the client to use this."
+        )
+    return report.status

@@ -1,0 +1,1 @@
+"""Point MCP clients at sbx, and back again."""
