@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from sandbox.cli.execute import policy_of, request_of, tell_outcome
+from sandbox.cli.execute import policy_of, request_of
 from sandbox.cli.options import backend_option, policy_options, record_options, task_option
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within
@@ -37,7 +37,8 @@ def command(context: click.Context, /, words: Argv, **options: Any) -> int:
         report(error)
         gateway.tell_client(str(error))
         return error.status
-    tell_outcome(request, outcome)
+    for problem in outcome.ending.problems:
+        say(problem)
     if gateway.cause:
         if outcome.ending.status and not outcome.ending.problems:
             say(gateway.cause.partition(". Its last words")[0])

@@ -183,6 +183,7 @@ def test_sbxs_own_server_is_added_and_moves_nothing(project):
         ('{"mcpServers": []}', ["--task", "t"], "does not hold keys"),
         ("{}", ["--task", "t"], "there are no servers"),
         ("{}", ["--serve"], "needs a task"),
+        ("{}", ["--config", "sbx.yaml"], "only JSON and TOML"),
         (json.dumps({"mcpServers": {"notes": ENTRY}}), [], "needs a task"),
         (json.dumps({"mcpServers": {"notes": ENTRY}}), ["nots", "--task", "t"], "They have: notes"),
     ],

@@ -14,7 +14,7 @@ FILES = [
         '/* {"s": 1} */ {"t": "}//", "s": {\r\n  "a": {"args": [], "command": "x",},\r\n  // end\r\n},}',
     ),
     ("a.json", "{s: {'a': {command: 'x', args: ['//', /* ] */ 1]} /* c */ }}"),
-    ("a.toml", '[s.a]\ncommand = "x"\n'),
+    ("A.TOML", '[s.a]\ncommand = "x"\n'),
     ("a.toml", '[s.a]\r\ncommand = "x" # why\r\n\r\n[s.a.env]\r\nA = "#"\r\n\r\n# next\r\n[t]\r\nb = 1\r\n'),
     ("a.toml", '[s]\na = { command = "x", args = ["#"] }\n'),
     ("a.toml", '[s."a"]\ncommand = "x"\nargs = []\n[t]\nb = 1\n[s.b]\ncommand = "y"\n'),

@@ -40,6 +40,8 @@ def call(id, tool, arguments):
             answer(id, file.read())
     elif tool == "save":
         threading.Thread(target=lambda: (save(**arguments), answer(id, "Successfully wrote"))).start()
+    elif tool == "touch":  # and no reply yet
+        open(arguments["path"], "w").close()
     elif tool == "big":
         answer(id, "x" * arguments["size"])
     elif tool == "die":

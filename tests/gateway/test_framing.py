@@ -122,4 +122,4 @@ def test_lines_do_not_depend_on_how_the_stream_is_cut(monkeypatch):
             line for start, end in itertools.pairwise(cuts) for line in lines.feed(stream[start:end])
         )
         assert (first, third) == (CALL + b"\r\n", ASK + b"\n")
-        assert isinstance(second, Oversized) and salvage(second) == [{"id": 7}]
+        assert isinstance(second, Oversized) and salvage(second) == [{"id": 7, "result": None}]

@@ -46,6 +46,14 @@ def test_staged_files_are_fresh_before_a_call_and_applied_before_its_reply(anywh
     assert (anywhere / "notes/a.md").read_text() == "three"
 
 
+def test_the_kernel_stops_a_write_outside_the_scope(anywhere, connect):
+    wire = connect(anywhere)
+    assert wire.text("save", path="out/b", text="b") == "Successfully wrote"
+    message = wire.call("touch", path="src/a.txt")["error"]["message"]
+    assert "Read-only file system" in message or "Permission denied" in message
+    assert ((anywhere / "out/b").read_text(), (anywhere / "src/a.txt").read_text()) == ("b", "alpha\n")
+
+
 def test_a_discarded_write_makes_the_reply_an_error(project, connect):
     wire = connect(project, write_scope=["CHANGELOG.md"])
     result = wire.call("save", path="README.md", text="x")["result"]
@@ -67,6 +75,15 @@ def test_calls_overlap_where_nothing_is_staged(project, connect):
     wire = connect(project)
     wire.start_call("hang")
     assert wire.text("echo") == "echo"
+
+
+def test_a_discarded_write_is_charged_to_every_call_that_may_have_made_it(project, connect):
+    wire = connect(project, scratch=["*.log"])  # so the workspace's root accepts files
+    wire.start_call("touch", 1, path="README.md")
+    assert "README.md" in wire.text("echo")
+    wire.start_call("say", 2, raw=line(id=1, result={"content": []}))
+    reply = wire.reply()
+    assert reply["id"] == 1 and reply["result"]["isError"]
 
 
 def test_cancelling_frees_the_turn(project, connect):
@@ -123,6 +140,10 @@ def test_stdout_carries_only_the_protocol(project, connect):
     wire = connect(project)
     reply = wire.call("say", 5, raw="Listening \x1b[2J\n" + line(id=5, result={"n": float("nan")}))
     assert "NaN is not a number" in reply["error"]["message"]
+    log = '{"level": "info", "id": 6}\n'
+    assert wire.call("say", 6, raw=log + line(id=6, result={}))["result"] == {}
+    reply = wire.call("say", 7, raw="no line end" + line(id=7, result={}))
+    assert "not JSON" in reply["error"]["message"]
     status, stderr = wire.end()
     assert status == 0 and "Listening \\x1b[2J" in stderr
 
@@ -196,3 +217,18 @@ def test_a_failure_to_start_reaches_the_client(project, connect, arguments, caus
 def test_a_task_in_the_environment_does_not_turn_a_name_into_a_command(project, connect):
     project.env["SBX_TASK"] = "t"
     assert connect(project).text("echo") == "echo"
+
+
+def test_a_plugin_that_needs_approval_does_not_start_without_it(project, connect):
+    wire = connect(project, external_side_effect="approval-required", approval_owner="owner")
+    wire.send(PING)
+    assert "sbx approve" in wire.reply()["error"]["message"]
+    assert wire.end()[0] == 126
+
+
+def test_a_call_that_runs_as_a_task_is_settled_when_its_result_is_fetched(project, connect):
+    wire = connect(project, write_scope=["CHANGELOG.md"])
+    wire.call("say", 1, raw=line(id=1, result={"task": {"taskId": "a"}}))
+    wire.start_call("touch", path="CHANGELOG.md")
+    wire.send({"id": 2, "method": "tasks/result", "params": {"taskId": "a"}})
+    assert wire.reply()["id"] == 2 and (project / "CHANGELOG.md").exists()

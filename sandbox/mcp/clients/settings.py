@@ -19,11 +19,16 @@ _BOM = "\ufeff"
 
 class Settings:
     def __init__(self, path: str) -> None:
+        if path.lower().endswith((".yaml", ".yml")):
+            raise SbxError(
+                f"{path} is YAML, and sbx edits only JSON and TOML settings",
+                "`sbx mcp install other` prints the entries to add.",
+            )
         self.path = path
         self._original = read_text(path)
         self._text = (self._original or "").removeprefix(_BOM)
         self._data = parse_settings(path, self._text)
-        self._format = toml_text if path.endswith(".toml") else json_text
+        self._format = toml_text if path.lower().endswith(".toml") else json_text
 
     def servers(self, keys: Keys) -> dict[str, Any]:
         table = self._data

@@ -14,9 +14,9 @@ LARGEST_MESSAGE = 128 << 20
 _LARGEST_ID = 2**53 - 1  # beyond it, JavaScript reads two ids as one
 _KEYS = ("jsonrpc", "id", "method", "params", "result", "error")
 _EDGE = 512
-_ID = rb'"id"\s*:\s*(-?\d{1,15}|"[\w.:-]*")\s*'
+_ID = rb'"id"\s*:\s*(0|-?[1-9]\d{0,14}|"[\w.:-]*")\s*'
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"\s*'
-_ID_FIRST = re.compile(rb"\s*\{\s*(?:%b,\s*)?%b," % (_VERSION, _ID))
+_ID_FIRST = re.compile(rb"\A[^{]*\{\s*(?:%b,\s*)?%b," % (_VERSION, _ID))
 _ID_LAST = re.compile(rb",\s*%b(?:,\s*%b)?\}\s*\Z" % (_ID, _VERSION))
 
 Id = int | str
@@ -128,16 +128,23 @@ def is_name(value: object) -> bool:
 def salvage(line: bytes | Oversized) -> list[Message]:
     """What an unreadable line seems to hold. It serves only to tell whoever waits for an answer."""
     if isinstance(line, Oversized):
-        found = _ID_FIRST.match(line.head) or _ID_LAST.search(line.tail)
-        method = {"method": None} if b'"method"' in line.head else {}
-        line = b'{"id":%b}' % found[1] if found else b""
-        return [message | method for message in salvage(line)]
+        return _from_edges(*line)
     try:
         value = json.loads(line.decode("utf-8-sig", "replace"), strict=False)
     except (ValueError, RecursionError):
-        return salvage(Oversized(line[:_EDGE], line[-_EDGE:])) if len(line) > _EDGE else []
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if isinstance(item, dict) and is_id(item.get("id"))]
+        return _from_edges(line[:_EDGE], line[-_EDGE:])
+    return [
+        item
+        for item in (value if isinstance(value, list) else [value])
+        if isinstance(item, dict) and is_id(item.get("id")) and item.keys() & {"method", "result", "error"}
+    ]
+
+
+def _from_edges(head: bytes, tail: bytes) -> list[Message]:
+    """The SDKs write the id first or last."""
+    found = _ID_FIRST.search(head) or _ID_LAST.search(tail)
+    kind = re.search(rb'"(method|result|error)"', head)
+    return [{"id": json.loads(found[1]), kind[1].decode(): None}] if found and kind else []
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

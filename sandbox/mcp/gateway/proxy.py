@@ -7,18 +7,20 @@ import time
 from collections.abc import Callable
 
 from sandbox.host.errors import SbxError, describe
+from sandbox.host.files import is_within
 from sandbox.launch import Outcome, Request, Run
 from sandbox.mcp.gateway import replies
 from sandbox.mcp.gateway.framing import Message, salvage
 from sandbox.mcp.gateway.installed import installed_command
 from sandbox.mcp.gateway.session import Effects, Session, is_heeded
 from sandbox.mcp.gateway.streams import CHUNK, Client, Server
+from sandbox.policy.access import GRANT_WRITE, WRITE
 from sandbox.policy.model import Plugin
 from sandbox.records import audit
 from sandbox.records.redact import redactor_for
 from sandbox.runtime.limits import describe_limit
 from sandbox.runtime.process import Exit
-from sandbox.view.model import COPIED, View
+from sandbox.view.model import IN_PLACE, WHOLE, View
 
 # Seconds. A client waits about two after closing the input, and then signals.
 _TO_ANSWER = 10
@@ -60,7 +62,7 @@ class Gateway:
                 raise
             finally:
                 ended = server.stop(_TO_EXIT)
-            cause = redact(_cause_of(plugin, run, ended, server.last_words))
+            cause = _cause_of(plugin, run, ended, redact(server.last_words.decode(errors="replace")))
             self._is_told = session.abandon(cause)
             self.cause = cause if status is None else None
             return run.finish(ended.status if status is None else status)
@@ -138,13 +140,18 @@ def _cut(value: object) -> object:
 
 
 def _stages(view: View) -> bool:
-    return view.layout.placement == COPIED or any(node.staged and not node.private for node in view.nodes)
+    """Whether some of the write scope is a copy, rather than the host's own directory."""
+    live = [node.path for node in view.nodes if node.kind == WHOLE and node.access == WRITE]
+    granted = (os.path.join(r.base, *r.segments) for r in view.rules.rules if r.effect == GRANT_WRITE)
+    return view.layout.placement != IN_PLACE and not all(
+        any(is_within(path, directory) for directory in live) for path in granted
+    )
 
 
-def _cause_of(plugin: Plugin, run: Run, ended: Exit, last_words: bytes) -> str:
+def _cause_of(plugin: Plugin, run: Run, ended: Exit, last_words: str) -> str:
     how = f"ended with status {ended.status}"
     if ended.limit:
         how = f"was stopped: {describe_limit(ended.limit, run.envelope.limits)}"
-    lines = [line[:300] for line in last_words.decode(errors="replace").splitlines() if line.strip()]
+    lines = [line[:300] for line in last_words.splitlines() if line.strip()]
     said = "".join(f"\n{line}" for line in lines[-20:])
     return f"the server '{plugin.name}' {how}" + (f". Its last words:{said}" if said else "")

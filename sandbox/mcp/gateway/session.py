@@ -29,7 +29,8 @@ class Session:
         self._do = effects
         self._one_call_at_a_time = one_call_at_a_time
         self._client: str | None = None
-        # Both are keyed by the id as text, since clients take "1" for 1.
+        # Keyed by the id as text, since clients take "1" for 1.
+        self._shared_problems: dict[str, list[str]] = {}
         self.unanswered: dict[str, Message] = {}
         self.queued: dict[str, bytes] = {}
         self.has_answered = False
@@ -72,15 +73,13 @@ class Session:
             self._client = info["name"]
 
     def _start_calls(self) -> None:
-        while self.queued and not (self._one_call_at_a_time and self._is_calling()):
+        while self.queued and not (self._one_call_at_a_time and self._calls_under_way()):
             key = next(iter(self.queued))
             self._send(self.unanswered[key], self.queued.pop(key))
 
-    def _is_calling(self) -> bool:
-        return any(
-            request["method"] == "tools/call" and key not in self.queued
-            for key, request in self.unanswered.items()
-        )
+    def _calls_under_way(self) -> list[str]:
+        calls = (key for key, request in self.unanswered.items() if request["method"] == "tools/call")
+        return [key for key in calls if key not in self.queued]
 
     def _send(self, request: Message, line: bytes) -> None:
         if request["method"] in _READS_FILES:
@@ -91,13 +90,14 @@ class Session:
         if self.queued.pop(key, None) is None:
             self._do.to_server(line)
         if request := self.unanswered.pop(key, None):  # a cancelled request may never get a reply
+            self._shared_problems.pop(key, None)
             self._record(request, "cancelled")
             self._start_calls()
 
     def _unreadable_from_client(self, line: bytes | Oversized, text: str) -> None:
         say(text)
         for message in salvage(line) or [{"id": None, "method": None}]:
-            is_reply = "method" not in message and ("result" in message or "error" in message)
+            is_reply = "method" not in message
             id = message["id"] if is_reply or str(message["id"]) not in self.unanswered else None
             waiting = self._do.to_server if is_reply else self._do.to_client
             waiting(replies.error(id, replies.INVALID_REQUEST, text))
@@ -126,9 +126,9 @@ class Session:
             return  # it was cancelled, or never asked: no sync stands behind it
         request, result = self.unanswered[key], reply.get("result")
         failed = result is None or bool(result.get("isError"))
-        problems = [refusal] if refusal else []
+        problems = ([refusal] if refusal else []) + self._shared_problems.pop(key, [])
         if _ends_work(request, result or {}):
-            problems += self._do.sync(not failed and not refusal)
+            problems += self._sync(key, succeeded=not failed and not refusal)
         if problems:
             said = [f"The server said: {_error_text(reply)}"] if failed and not refusal else []
             line = replies.failure(request, "\n".join([*problems, *said]))
@@ -138,6 +138,14 @@ class Session:
         self.has_answered = True
         self._do.to_client(line)
         self._start_calls()
+
+    def _sync(self, key: str, *, succeeded: bool) -> list[str]:
+        """Where calls overlap, any of them may have made a write that is discarded."""
+        problems = self._do.sync(succeeded)
+        if problems and (others := [other for other in self._calls_under_way() if other != key]):
+            problems.append("calls overlapped, so another one may have caused this")
+            self._shared_problems |= dict.fromkeys(others, problems)
+        return problems
 
     def _unreadable_from_server(self, line: bytes | Oversized, cause: str) -> None:
         text = f"a message from the server '{self._plugin.name}' was not forwarded: {cause}"

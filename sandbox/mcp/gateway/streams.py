@@ -12,7 +12,7 @@ from sandbox.host.errors import SbxError
 from sandbox.launch import Argv, Run
 from sandbox.mcp.gateway.framing import LARGEST_MESSAGE, Lines
 from sandbox.runtime.process import Exit
-from sandbox.runtime.relay import _write_waiting as write_waiting
+from sandbox.runtime.relay import write_waiting
 
 CHUNK = 1 << 18
 _LAST_WORDS = 1 << 14
