@@ -199,13 +199,18 @@ def test_sigterm_lets_the_trap_finish(anywhere):
     assert (anywhere / "out/trap").read_text() == "done\n"
 
 
+def needs_a_keeper(project):
+    """On Linux process-cleanup is lacking only against a command that kills its keeper, as none here does."""
+    if "process-cleanup" not in project.gives and sys.platform != "linux":
+        pytest.skip("the backend does not give process-cleanup")
+
+
 def sleeper(marker):
     return f"setsid sh -c 'sleep 100; : {marker}' & echo ready; sleep 100; : {marker}"
 
 
 def test_sigkill_leaves_no_process_and_no_file(anywhere):
-    if "process-cleanup" not in anywhere.gives:
-        pytest.skip("the backend does not give process-cleanup")
+    needs_a_keeper(anywhere)
     anywhere.policy(write_scope=["**"])
     marker, before = uuid.uuid4().hex, anywhere.listing()
     with anywhere.spawn("exec", "-t", "t", "--", "sh", "-c", sleeper(marker)) as sbx:
@@ -220,8 +225,7 @@ def test_sigkill_leaves_no_process_and_no_file(anywhere):
 
 
 def test_sigkill_during_start_up(anywhere):
-    if "process-cleanup" not in anywhere.gives:
-        pytest.skip("the backend does not give process-cleanup")
+    needs_a_keeper(anywhere)
     ok(anywhere.exec("true"))
     began = time.monotonic()
     ok(anywhere.exec("true"))

@@ -4,7 +4,6 @@ import errno
 import os
 from typing import Any, NamedTuple
 
-from sandbox.backends.inside.kernel import NEW_LISTENER
 from sandbox.backends.seccomp import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, INT, export, library
 from sandbox.host.cache import cached
 
@@ -45,6 +44,7 @@ class _Builder:
         self._calls: dict[int, str] = {}
 
     def build(self) -> tuple[bytes, dict[int, str], int]:
+        from sandbox.backends.inside.kernel import NEW_LISTENER
         from sandbox.backends.inside.metadata import CALLS
 
         for name in _ABSENT:

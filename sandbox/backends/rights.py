@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from sandbox.backends.inside import kernel
+from sandbox.backends.probe import host_identity
 from sandbox.host.cache import cached
 
 # The `landlock` package names neither of these.
@@ -30,7 +30,14 @@ class Rights(NamedTuple):
 def landlock_abi() -> int:
     """0 without Landlock. SBX_LANDLOCK_ABI lowers it, to show how an older kernel behaves."""
     cap = os.environ.get("SBX_LANDLOCK_ABI", "")
-    return min(kernel.landlock_abi(), int(cap) if cap.isdecimal() else sys.maxsize)
+    abi = cached(("landlock abi", host_identity()), _ask_kernel)
+    return min(abi, int(cap) if cap.isdecimal() else sys.maxsize)
+
+
+def _ask_kernel() -> int:
+    from sandbox.backends.inside import kernel
+
+    return kernel.landlock_abi()
 
 
 def rights_of(abi: int) -> Rights:

@@ -1,6 +1,8 @@
 """The private copy, and path rules on the real tree."""
 
+import json
 import os
+import subprocess
 
 import pytest
 from harness import SECRET, ok, probe, snapshot
@@ -107,3 +109,23 @@ def test_profile_shows_the_rules(project):
     lines = ok(project.sbx("profile", "--task", "t")).splitlines()
     assert lines[0].startswith("# Landlock ABI")
     assert any(line.endswith(f" {project.workspace}/src") for line in lines)
+
+
+@pytest.mark.parametrize(("scope", "edited"), [("docs/**", True), ("docs/notes.md", False)])
+def test_a_plugins_edit_works_or_is_explained(project, scope, edited):
+    project.use_tool("node")
+    server = project.use_tool("mcp-server-filesystem")
+    project.write({"docs/notes.md": "old\n"})
+    project.policy(write_scope=[scope], top={"plugins": {"files": {"task": "t", "command": [server, "."]}}})
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    edit = {"path": str(project / "docs/notes.md"), "edits": [{"oldText": "old", "newText": "new"}]}
+    requests = [("initialize", hello), ("tools/call", {"name": "edit_file", "arguments": edit})]
+    with project.spawn("mcp", "run", "files", stdin=subprocess.PIPE) as plugin:
+        for number, (method, params) in enumerate(requests):
+            request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            print(json.dumps(request), file=plugin.stdin, flush=True)
+            reply = json.loads(plugin.stdout.readline())
+        assert (project / "docs/notes.md").read_text() == ("new\n" if edited else "old\n"), reply
+        stderr = plugin.communicate()[1]
+    assert reply["result"].get("isError", False) != edited
+    assert ("saved by a rename as many editors do: docs/notes.md" in stderr) != edited

@@ -1,10 +1,8 @@
 """The Linux calls that Python does not wrap."""
 
-import ctypes
+import _ctypes  # `ctypes` would cost every launch 3 ms more
 import os
 import struct
-
-_libc = ctypes.CDLL(None, use_errno=True)
 
 # Calls added since Linux 5.1 have one number on every architecture.
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
@@ -18,12 +16,33 @@ _SECCOMP_SET_MODE_FILTER = 1
 NEW_LISTENER, _WAIT_KILLABLE = 1 << 3, 1 << 5
 
 
+class _Int(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "i"
+
+
+class _Long(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "l"
+
+
+class _Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "z"
+
+
+class _Function(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+    _restype_ = _Int
+
+
+class _Libc:
+    _handle = _ctypes.dlopen(None)  # type: ignore[arg-type]
+
+
 def call(function: str, *arguments: int | bytes | None) -> int:
     """Call libc, and raise OSError if it fails."""
-    converted = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
-    result: int = getattr(_libc, function)(*converted)
+    converted = [_Long(value) if isinstance(value, int) else value for value in arguments]
+    result: int = _Function((function, _Libc))(*converted)  # type: ignore[arg-type]
     if result == -1:
-        code = ctypes.get_errno()
+        code = _ctypes.get_errno()
         raise OSError(code, f"{function}: {os.strerror(code)}")
     return result
 
@@ -62,7 +81,7 @@ def restrict_self(ruleset: int) -> None:
 
 def _filter_header(program: bytes) -> bytes:
     """It points into `program`, which the caller keeps alive."""
-    return struct.pack("HP", len(program) // 8, ctypes.c_void_p.from_buffer(ctypes.c_char_p(program)).value)
+    return struct.pack("HP", len(program) // 8, _Long.from_buffer(_Pointer(program)).value)
 
 
 def load_filter(program: bytes) -> None:
