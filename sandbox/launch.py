@@ -19,11 +19,12 @@ from sandbox.policy.model import Envelope, Policy
 from sandbox.policy.scopes import check_resources
 from sandbox.records.facts import Beginning, CommandRun, Ending
 from sandbox.records.recorder import Recorder, record_refusal
+from sandbox.runtime.headstart import HeadStart
 from sandbox.runtime.ledger import Ledger
 from sandbox.runtime.process import Exit, Streams, has_terminal
-from sandbox.runtime.rundir import sweep
 from sandbox.runtime.sandbox import Running, Sandbox
 from sandbox.runtime.signals import Forwarder
+from sandbox.runtime.sweep import sweep
 from sandbox.runtime.writes import Synced, Writes
 from sandbox.view.build import create_write_directories, lay_out, resolve_view
 from sandbox.view.model import Layout, View
@@ -57,6 +58,7 @@ class Request(NamedTuple):
     wait: bool = False  # for a person's decision
     approval_file: str | None = None
     request_file: str | None = None
+    head_start: HeadStart | None = None  # a keeper that may already be starting
 
 
 class Outcome(NamedTuple):
@@ -140,7 +142,8 @@ class Run:
             )
         )
         with contextlib.ExitStack() as undo:
-            self.sandbox = undo.enter_context(contextlib.closing(Sandbox(view, self.backend, self.id)))
+            self.sandbox = Sandbox(view, self.backend, self.id, request.head_start)
+            undo.callback(self.sandbox.close)
             if self._needs_approval:
                 self._authorisation = self._spend_approval()
             originals = (
