@@ -6,6 +6,7 @@ import threading
 
 import h11
 
+from sandbox.host.text import say
 from sandbox.runtime.egress.exchange import Exchange, Terms
 from sandbox.runtime.egress.wire import Peer
 
@@ -20,6 +21,7 @@ class Proxy:
         self._listener = socket.socket(fileno=listener)
         self._listener.setblocking(False)
         self._loop = asyncio.new_event_loop()
+        self._loop.set_exception_handler(lambda loop, context: say(f"proxy: {context['message']}"))
         self._exchanges: set[asyncio.Task[None]] = set()
         self._stopping = asyncio.Event()
         self._thread = threading.Thread(

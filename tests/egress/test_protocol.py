@@ -1,0 +1,175 @@
+"""The proxy in this process, with a resolver that knows only the test's own servers."""
+
+import contextlib
+import socket
+
+import pytest
+from egress.mocks import UpstreamProxy, serving
+from harness import listener, was_reached
+
+from sandbox.runtime.egress import exchange
+from sandbox.runtime.egress.exchange import Terms
+from sandbox.runtime.egress.proxy import Proxy
+from sandbox.runtime.egress.rules import HostRules
+from sandbox.runtime.egress.upstream import Upstreams, basic
+
+
+class Client:
+    def __init__(self, port):
+        self.port = port
+        self.lookups = []
+        self.connections = []
+
+    def resolve(self, host):
+        self.lookups.append(host)
+        if host != "mock.test":
+            raise socket.gaierror("unknown")
+        return ["127.0.0.1"]
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=30)
+
+    def ask(self, text):
+        with self.connect() as connection, connection.makefile("rb") as reply:
+            connection.sendall(text.encode())
+            connection.shutdown(socket.SHUT_WR)
+            return reply.read().decode()
+
+
+@pytest.fixture
+def proxied(in_process):
+    @contextlib.contextmanager
+    def start(*network, credential=None):
+        server = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        client = Client(server.getsockname()[1])
+        terms = Terms(
+            HostRules(network), Upstreams(), client.resolve, credential, False, client.connections, print
+        )
+        with contextlib.closing(Proxy(terms, server.detach())):
+            yield client
+
+    return start
+
+
+@pytest.fixture
+def server():
+    with serving({"/a": b"content"}) as started:
+        yield started
+
+
+def get(target, headers=""):
+    return f"GET {target} HTTP/1.1\r\nHost: other.test\r\n{headers}\r\n"
+
+
+def connect(target, headers=""):
+    return f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{headers}\r\n"
+
+
+def test_a_name_is_resolved_once_and_an_unlisted_one_never(proxied, server):
+    with proxied("mock.test", server.entry) as client:
+        reply = client.ask(connect(f"mock.test:{server.port}") + get("/a"))
+        refusal = client.ask(connect(f"leak.mock.test:{server.port}"))
+    assert reply.endswith("content")
+    assert refusal.startswith(f'HTTP/1.1 403 sbx: add "leak.mock.test:{server.port}"')
+    assert client.lookups == ["mock.test"]
+    tunnel = client.connections[0]
+    assert (tunnel["address"], tunnel["bytes_sent"]) == ("127.0.0.1", len(get("/a")))
+    assert tunnel["bytes_received"] == len(reply.partition("\r\n\r\n")[2])
+
+
+def test_a_listed_name_that_leads_to_loopback_is_refused(proxied, server):
+    with proxied("mock.test") as client:
+        assert f'add "{server.entry}"' in client.ask(get(f"http://mock.test:{server.port}/a"))
+    assert not server.seen
+
+
+def test_a_plain_request_is_rewritten_and_nothing_rides_behind_it(proxied, server):
+    with proxied(server.entry, credential=basic("sbx", "word")) as client:
+        login = f"Proxy-Authorization: {basic('sbx', 'word').decode()}\r\nX-Kept: 1\r\n"
+        reply = client.ask(get(f"{server.url}/a?b", login) + get("/second"))
+        assert client.ask(get(f"{server.url}/a")).startswith("HTTP/1.1 407")
+        assert client.ask(connect(server.entry, login.replace("c2J4", "c2J5"))).startswith("HTTP/1.1 407")
+    assert reply.endswith("content")
+    [seen] = server.seen
+    assert (seen.path, seen.headers) == ("/a?b", {"host": server.entry, "x-kept": "1", "connection": "close"})
+
+
+def test_a_chunked_upload_that_waits_for_100_continue(proxied, server):
+    head = "Host: x\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\nContent-Length: 2\r\n\r\n"
+    with proxied(server.entry) as client, client.connect() as connection:
+        connection.sendall(f"PUT {server.url}/up HTTP/1.1\r\n{head}".encode())
+        assert connection.recv(4096).startswith(b"HTTP/1.1 100")
+        connection.sendall(b"3\r\nabc\r\n2\r\nde\r\n0\r\n\r\n")
+        assert connection.recv(4096).startswith(b"HTTP/1.1 201")
+    assert server.files["/up"] == b"abcde"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\x16\x03\x01 not HTTP\r\n\r\n",
+        get("/a"),
+        get("ftp://mock.test/"),
+        get("http://mock.test:0/"),
+        get("http:///a"),
+        get("http://mock.test/", f"X: {'x' * 1_000_000}\r\n"),
+        connect("mock.test"),
+        connect("mock.test:70000"),
+        connect("[::1%lo]:80"),
+    ],
+    ids=range(9),
+)
+def test_a_malformed_request_gets_a_400(proxied, server, text):
+    with proxied(server.entry) as client:
+        assert client.ask(text).startswith("HTTP/1.1 400 sbx: ")
+        assert client.ask(get(f"{server.url}/a")).endswith("content")
+
+
+def test_a_host_that_cannot_be_reached_gets_a_502_with_the_cause(proxied):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        entry = f"127.0.0.1:{closed.getsockname()[1]}"
+        with proxied(entry, "gone.test") as client:
+            assert f"502 sbx: cannot reach {entry}: Connection refused" in client.ask(connect(entry))
+            assert "its name does not resolve" in client.ask(connect("gone.test:443"))
+    assert all("address" not in record and record["error"] for record in client.connections)
+
+
+def test_closing_ends_open_tunnels(proxied):
+    with listener() as silent, contextlib.ExitStack() as stack:
+        entry = f"127.0.0.1:{silent.getsockname()[1]}"
+        with proxied(entry) as client:
+            connection = stack.enter_context(client.connect())
+            connection.sendall(connect(entry).encode() + b"12345")
+            assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+        assert connection.recv(1) == b""
+        assert was_reached(silent)
+    assert client.connections[0]["bytes_sent"] == 5
+
+
+def test_no_connection_is_made_off_the_record(proxied, server, monkeypatch):
+    monkeypatch.setattr(exchange, "MOST_CONNECTIONS", 1)
+    with proxied(server.entry) as client:
+        statuses = [client.ask(get(f"{server.url}/a")).split()[1] for _ in range(2)]
+    assert (statuses, len(server.seen)) == (["200", "503"], 1)
+
+
+def test_the_hosts_own_proxy_carries_what_is_allowed(proxied, server, monkeypatch):
+    with serving({"/a": b"tunnelled", "http://far.test/a": b"forwarded"}, handler=UpstreamProxy) as upstream:
+        for name in ("http_proxy", "HTTPS_PROXY"):
+            monkeypatch.setenv(name, f"http://me:p%40ss@{upstream.entry}")
+        monkeypatch.setenv("no_proxy", "mock.test")
+        with proxied("far.test", "blocked.test", "mock.test", server.entry) as client:
+            assert client.ask(connect("far.test:443") + get("/a")).endswith("tunnelled")
+            assert client.ask(get("http://far.test/a")).endswith("forwarded")
+            assert "the upstream proxy answered 403" in client.ask(connect("blocked.test:443"))
+            assert "403 sbx: add" in client.ask(connect("unlisted.test:443"))
+            assert client.ask(get(f"http://mock.test:{server.port}/a")).endswith("content")
+            assert client.ask(get(f"{server.url}/a")).endswith("content")
+    assert [seen.path for seen in upstream.seen] == [
+        "far.test:443",
+        "/a",
+        "http://far.test/a",
+        "blocked.test:443",
+    ]
+    assert upstream.seen[0].headers["proxy-authorization"] == basic("me", "p@ss").decode()
