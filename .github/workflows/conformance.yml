@@ -1,0 +1,43 @@
+name: conformance
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  conformance:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-14, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    env:
+      SBX_TEST_STRICT: "1" # a backend that does not start fails the job
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install bubblewrap, and let it make namespaces
+        if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update -q
+          sudo apt-get install -qy bubblewrap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install sbx
+        run: |
+          python -m venv .venv
+          .venv/bin/pip install --quiet --editable '.[dev]'
+      - run: .venv/bin/sbx doctor
+      - run: .venv/bin/pytest -ra tests/test_conformance.py tests/seatbelt
+      - name: Show what Seatbelt denied
+        if: failure() && runner.os == 'macOS'
+        run: sudo log show --last 30m --style compact --predicate 'sender == "Sandbox"' | tail -n 500
