@@ -17,6 +17,7 @@ from sandbox.policy.document import read_document
 LARGEST_SETTINGS = 64 << 20  # ~/.claude.json also holds history
 LARGEST_WITH_COMMENTS = 256 << 10  # the JSON5 reader is slow
 
+_LONGEST_PLAIN_VALUE = 4096
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _SECRET_NAME = re.compile(
     r"(?i)token|secret|passw|passphrase|credential|auth(?!or)|authoriz|bearer|cookie|apikey"
@@ -64,7 +65,7 @@ def read_settings(path: str) -> dict[str, Any] | None:
 def parse_settings(path: str, text: str) -> dict[str, Any]:
     """TOML or YAML by the file's name, otherwise JSON, which may have comments and trailing commas."""
     text = text.removeprefix("\ufeff")
-    kind = {".toml": "TOML", ".yaml": "YAML", ".yml": "YAML"}.get(os.path.splitext(path)[1], "JSON")
+    kind = {".toml": "TOML", ".yaml": "YAML", ".yml": "YAML"}.get(os.path.splitext(path.lower())[1], "JSON")
     if not re.search(r"(?m)^[ \t]*[^#\s]", text):
         return {}
     try:
@@ -127,7 +128,7 @@ def server_from(entry: object, workspace: str) -> Server:
     if not isinstance(arguments, list) or not isinstance(forwarded, list) or not isinstance(variables, dict):
         raise Unusable("its args must be a list, and its env a table")
     words = [entry["command"], *arguments]
-    if not all(type(word) in (str, int, float) and "\0" not in str(word) for word in words):
+    if not all(type(word) in (str, int, float) and is_text(str(word)) for word in words):
         raise Unusable("its command and args must be text")
     command = tuple(_expanded(str(word)) for word in words)
     for position in secret_positions(command):
@@ -155,6 +156,11 @@ def _expanded(word: str) -> str:
     return word
 
 
+def is_text(value: object) -> bool:
+    """JSON can also spell a NUL, or half a surrogate pair."""
+    return isinstance(value, str) and not re.search(r"[\0\ud800-\udfff]", value)
+
+
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
@@ -162,7 +168,8 @@ def is_secret_name(name: str) -> bool:
 def looks_secret(text: str) -> bool:
     """Errs towards yes: a token's prefix, a password in a URL, `key=...`, or a long random word."""
     return (
-        bool(_SECRET_VALUE.search(text))
+        len(text) > _LONGEST_PLAIN_VALUE
+        or bool(_SECRET_VALUE.search(text))
         or any(is_secret_name(match[1]) for match in _SETTING.finditer(text))
         or any(len(re.findall(r"[0-9]+", word)) > 1 for word in _LONG_WORD.findall(text))
     )

@@ -12,6 +12,7 @@ from sandbox.authoring.detect import Project, find_checks, find_projects
 from sandbox.authoring.survey import CONFIG, Survey
 from sandbox.authoring.yaml_text import block_lines
 from sandbox.host.errors import SbxError
+from sandbox.host.files import ancestors
 from sandbox.host.state import PROFILES
 from sandbox.host.text import some_of
 from sandbox.policy.access import is_hidden_name
@@ -111,6 +112,7 @@ def literal(path: str) -> str:
 def _code(survey: Survey, projects: list[Project]) -> list[str]:
     """Each project's directories and files of source. Its manifests and dependencies are not among them."""
     roots = {"", *(project.directory for project in projects)}
+    above_projects = {directory for root in roots for directory in ancestors(f"/{root}")}
     parts: dict[str, set[str]] = collections.defaultdict(set)
     for path, (_, kind) in survey.kinds.items():
         root = os.path.dirname(path)
@@ -118,8 +120,7 @@ def _code(survey: Survey, projects: list[Project]) -> list[str]:
             root = os.path.dirname(root)
         name, beneath, _ = path[len(root) :].lstrip("/").partition("/")
         suffix = os.path.splitext(name)[1]
-        holds_project = any(other.startswith(os.path.join(root, name, "")) for other in roots)
-        if beneath and not holds_project:
+        if beneath and os.path.join("/", root, name) not in above_projects:
             parts[root].add(f"{literal(name)}/**")
         elif not beneath and kind != CONFIG and name[0] != ".":
             parts[root].add(f"*{suffix}" if suffix in _FLAT_PACKAGES else literal(name))

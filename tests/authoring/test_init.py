@@ -64,6 +64,14 @@ def test_a_cargo_project_without_a_lock_file(new):
     assert "1 passed" in init_and_run(new)
 
 
+def test_a_go_project(new):
+    new.use_tool("go")
+    new.write({"go.mod": "module adder\n\ngo 1.20\n", "add.go": "package adder\n"})
+    assert ok(new.sbx("init")).count("found: go") == 2
+    new.write({"more.go": "package adder\n"})
+    assert "no test files" in ok(new.sbx("run", "--task", "verification"))
+
+
 def test_a_make_project_that_builds_beside_its_sources(new):
     new.use_tool("make")
     new.use_tool("cc")

@@ -17,7 +17,6 @@ from sandbox.host.files import is_within, relative_to
 from sandbox.host.state import home
 from sandbox.policy.commands import ANYTHING, split_words
 from sandbox.policy.hosts import parse_host_entry
-from sandbox.policy.patterns import LONGEST_ENTRY
 
 MOST_RULES = 2000
 # What other tools' patterns may mean differently from a policy's.
@@ -46,7 +45,7 @@ class Grants:
         self.left_out: list[LeftOut] = []
 
     def leave(self, what: str, why: str) -> None:
-        if len(what) > LONGEST_ENTRY or any(secret_positions((what,))):
+        if any(secret_positions((what,))):
             what = "a rule that may hold a secret"
         self.left_out.append(LeftOut(what, why))
 
@@ -141,10 +140,12 @@ class Grants:
             except ValueError:
                 words = ()
             texts = ["*".join(word) for word in words]
-            forms = [" ".join(texts), " ".join(texts[:-1])][: 2 if words[-1:] == (ANYTHING,) else 1]
-            if not words or re.search(r"[$`\n\0(]|^\w+=|^cd\b|(^| )~", command):
+            forms = {" ".join(texts), " ".join(command.split())}  # a denial may spell the quotes too
+            if words[-1:] == (ANYTHING,):
+                forms.add(" ".join(texts[:-1]))
+            if not words or not command.isprintable() or re.search(r"[$`(]|^\w+=|^cd\b|(^| )~", command):
                 self.leave(command, "it needs a shell, and no shell runs an entry of command_scope")
-            elif len(command) > LONGEST_ENTRY or any(secret_positions(tuple(texts))):
+            elif any(secret_positions(tuple(texts))):
                 self.left_out.append(LeftOut(f"allowed command number {number}", "it may hold a secret"))
             elif rule := next((r for r, text in blocked if any(may_overlap(f, text) for f in forms)), None):
                 shown = "a rule" if any(secret_positions((rule,))) else f"`{rule}`"

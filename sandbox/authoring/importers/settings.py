@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from sandbox.authoring.client_files import read_settings
+from sandbox.authoring.client_files import is_text, read_settings
 from sandbox.host.errors import SbxError
 from sandbox.host.state import home
 
@@ -19,12 +19,14 @@ class Settings(NamedTuple):
 
     def get(self, key: str, kind: type[T]) -> T | None:
         value = self.data.get(key)
-        if value is not None and not isinstance(value, kind):
+        if value is not None and not (is_text(value) if kind is str else isinstance(value, kind)):
             raise self._wrong(key, _DESCRIBED[kind])
         return value
 
     def table(self, *keys: str) -> "Settings":
         data = {str(name): value for name, value in (self.get(keys[0], dict) or {}).items()}
+        if not all(map(is_text, data)):
+            raise self._wrong(keys[0], "a table whose keys are text")
         inner = Settings(self.path, data, f"{self.prefix}{keys[0]}.")
         return inner.table(*keys[1:]) if keys[1:] else inner
 
@@ -42,7 +44,7 @@ class Settings(NamedTuple):
     def strings(self, key: str) -> list[str]:
         value = self.data.get(key)
         items = [] if value is None else value if isinstance(value, list) else [value]
-        if not all(isinstance(item, str) for item in items):
+        if not all(map(is_text, items)):
             raise self._wrong(key, "a list of text")
         return items
 

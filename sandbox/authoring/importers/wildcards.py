@@ -12,6 +12,8 @@ def loosened(pattern: str) -> str:
 def may_overlap(one: str, other: str) -> bool:
     """Whether some text matches both, whatever its case."""
     one, other = one.lower(), other.lower()
+    if "*" not in one + other:
+        return one == other
     if "*" not in one or "*" not in other:
         text, pattern = (one, other) if "*" not in one else (other, one)
         return fnmatch.fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
