@@ -53,7 +53,7 @@ def _examine(name: str, policy: Policy | None) -> Finding:
             found["guarantees_in_place"] = sorted(in_place)
         if why := getattr(backend, "why_unsupervised", None):
             found["note"] = f"its supervisor cannot start, so sockets and chmod are refused: {why}"
-    if name == "seatbelt" and sys.platform == "darwin":
+    if name == "seatbelt":
         from sandbox.backends.seatbelt import NOTE
 
         found["note"] = NOTE

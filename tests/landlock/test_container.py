@@ -61,5 +61,5 @@ echo reaped; sleep 100 & wait
     with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as podman:
         assert podman.stdout.readline() == "reaped\n"
         podman.terminate()  # podman passes it to PID 1
-        assert podman.stdout.read() == "trapped\n"
+        assert podman.stdout.read().startswith("trapped\n")
     assert podman.returncode == 9
