@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 from sandbox.host.files import relative_to
 from sandbox.launch import Request, launch
 from sandbox.policy.model import Policy
+from sandbox.runtime.headstart import HeadStart
 from sandbox.runtime.ledger import TOUCHED
 
 
@@ -64,14 +65,16 @@ def run(
         if stdin and input:
             stdin.write(input)
             stdin.seek(0)
-        outcome = launch(
-            request,
-            (
-                stdin.fileno() if stdin else 0,
-                stdout.fileno() if stdout else 1,
-                stderr.fileno() if stderr else 2,
-            ),
+        streams = (
+            stdin.fileno() if stdin else 0,
+            stdout.fileno() if stdout else 1,
+            stderr.fileno() if stderr else 2,
         )
+        occasion = (policy.sha256, policy.workspace, task, request.cwd, command[:1], backend, stage, dry_run)
+        head_start = stack.enter_context(
+            contextlib.closing(HeadStart(occasion, streams, share_terminal=False))
+        )
+        outcome = launch(request._replace(head_start=head_start), streams)
         captured = [_content(file) if file else None for file in (stdout, stderr)]
     ending = outcome.ending
     return Result(

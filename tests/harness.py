@@ -133,7 +133,9 @@ class Project:
 
     def _options(self, options):
         if self.uid is not None:
-            subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", self.root], check=True)
+            # Only what is new, since even an idle chown counts as a change on the host.
+            chown = ["chown", "-h", f"{self.uid}:{self.uid}", "{}", "+"]
+            subprocess.run(["find", self.root, "!", "-uid", str(self.uid), "-exec", *chown], check=True)
             options |= {"user": self.uid, "group": self.uid, "extra_groups": []}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

@@ -17,6 +17,7 @@ reads:
   - /etc/nsswitch.conf
   - /etc/localtime
   - /etc/os-release
+  - /etc/debian_version # pip fails if it exists and cannot be read
   - /etc/protocols
   - /etc/services
   - /etc/mime.types

@@ -7,7 +7,7 @@ from typing import Any
 
 from sandbox.backends import probe, seccomp
 from sandbox.backends.base import BASE_PYTHON, GUARANTEES, INSIDE, Launch, Places, inside_program
-from sandbox.backends.mounts import Mount, mounts_of
+from sandbox.backends.mounts import OWN, OWN_DIRECTORIES, Mount, mounts_of
 from sandbox.backends.rights import SCOPES_ABI, UNIX_PATHS_ABI, landlock_abi, rights_of
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within, write_atomically
@@ -16,8 +16,7 @@ from sandbox.view.lookup import trusted_program
 from sandbox.view.model import MOUNTED, Layout, View
 
 OLDEST_ABI = 2  # ABI 1 refuses every rename between directories
-_OWN = "/sbx-run"
-_HOME = f"{_OWN}/home"
+PRIVATE_HOME = f"{OWN}/home"
 # bwrap rereads the mount table for each bind, so beyond this it is faster to mount them first.
 _MOST_BINDS = 48
 _MOST_ARGUMENTS = 8900
@@ -56,7 +55,7 @@ class Bwrap:
     def prepare(self, view: View, places: Places) -> Launch:
         mounts = mounts_of(view, places.skeleton)
         own, keeper = _own_mounts(places)
-        for path in ("/proc", "/dev", *(mount.target for mount in own)):
+        for path in OWN_DIRECTORIES:
             os.makedirs(places.skeleton + path, exist_ok=True)
         plan = self._plan(view, mounts + own)
 
@@ -70,7 +69,7 @@ class Bwrap:
                 "Grant their parent directory, or use --backend landlock.",
             )
         private_tmp = any(node.path == "/tmp" and node.private for node in view.nodes)
-        return Launch(argv, {}, plan, _HOME, "/tmp" if private_tmp else f"{_HOME}/.tmp")
+        return Launch(argv, {}, plan, PRIVATE_HOME, "/tmp" if private_tmp else f"{PRIVATE_HOME}/.tmp")
 
     def profile(self, view: View, places: Places) -> str:
         import shlex
@@ -101,7 +100,7 @@ class Bwrap:
             ("/proc", rights.read),
             ("/dev", rights.device),
             ("/dev/shm", read | rights.write),
-            (_HOME, read),
+            (PRIVATE_HOME, read),
             *((path, read) for path in tops),
             *((mount.target, rights.write | read) for mount in mounts if mount.writable),
             *((path, rights.execute) for path in view.executables or ()),
@@ -117,18 +116,18 @@ class Bwrap:
 
 def _own_mounts(places: Places) -> tuple[list[Mount], list[str]]:
     """The private HOME and the keeper's files, and the arguments that start the keeper among them."""
-    mounts = [Mount(places.home, _HOME, True), Mount(INSIDE, f"{_OWN}/keeper/inside", False)]
+    mounts = [Mount(places.home, PRIVATE_HOME, True), Mount(INSIDE, f"{OWN}/inside", False)]
     options = []
     python, prefix = BASE_PYTHON, os.path.realpath(sys.base_prefix)
     if not python.startswith(("/usr/", "/nix/store/")) and is_within(python, prefix):
-        mounts.append(Mount(prefix, f"{_OWN}/python", False))
-        python = f"{_OWN}/python{python.removeprefix(prefix)}"
+        mounts.append(Mount(prefix, f"{OWN}/python", False))
+        python = f"{OWN}/python{python.removeprefix(prefix)}"
         # Moved, it no longer finds its libpython by its absolute run path.
-        options = ["--setenv", "LD_LIBRARY_PATH", f"{_OWN}/python/lib"]
+        options = ["--setenv", "LD_LIBRARY_PATH", f"{OWN}/python/lib"]
     return mounts, [
         *options,
         "--",
-        *inside_program("keeper", python=python, directory=f"{_OWN}/keeper/inside"),
+        *inside_program("keeper", python=python, directory=f"{OWN}/inside"),
     ]
 
 

@@ -7,6 +7,10 @@ from typing import NamedTuple
 from sandbox.policy.access import WRITE
 from sandbox.view.model import LAYERED, SPLIT, WHOLE, View
 
+OWN = "/sbx-run"
+# Where the backend mounts what is not part of the View, each after its parent.
+OWN_DIRECTORIES = ("/proc", "/dev", OWN, f"{OWN}/home", f"{OWN}/inside", f"{OWN}/python")
+
 
 class Mount(NamedTuple):
     source: str

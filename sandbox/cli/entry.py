@@ -1,18 +1,26 @@
 """The program's entry and its one exit path. A repeated `sbx exec` is answered without click."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from sandbox.cli.remembered import options_key, remembered_options
 from sandbox.host.errors import CANNOT_START, SbxError, describe
 from sandbox.host.text import report, say
+from sandbox.runtime.headstart import HeadStart
+from sandbox.runtime.process import has_terminal
 
 
 def main() -> NoReturn:
     _open_closed_streams()
-    # Unwinding lets a run clean up. As PID 1, a signal without a handler would be ignored.
+    if os.getpid() == 1:
+        from sandbox.cli.init_process import leave_init_behind
+
+        leave_init_behind()
+    # Unwinding lets a run clean up.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)
@@ -43,14 +51,23 @@ def _unwind(number: int, frame: object) -> NoReturn:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    if arguments[:1] == ["exec"]:
-        from sandbox.cli.execute import execute, remembered_options
-
-        if known := remembered_options(arguments):
-            return execute(*known)
+    if arguments[:1] == ["exec"] and (known := remembered_options(arguments)):
+        return _repeat(arguments, *known)
     from sandbox.cli.main import run_cli
 
     return run_cli(arguments)
+
+
+def _repeat(arguments: list[str], options: dict[str, Any], command: tuple[str, ...]) -> int:
+    gc.disable()  # importing makes no garbage, but would be searched for it many times
+    here = os.stat(".")
+    occasion = (options_key(arguments), here.st_dev, here.st_ino, command[0])
+    with contextlib.closing(HeadStart(occasion, (0, 1, 2), share_terminal=has_terminal())) as head_start:
+        from sandbox.cli.execute import execute
+
+        gc.freeze()
+        gc.enable()
+        return execute(options, command, head_start=head_start)
 
 
 def _open_closed_streams() -> None:

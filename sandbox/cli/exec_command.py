@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from sandbox.cli.execute import execute, remember_options
+from sandbox.cli.execute import execute
 from sandbox.cli.options import TAKES_COMMAND, run_options
+from sandbox.cli.remembered import remember_options
 
 
 @click.command("exec", context_settings=TAKES_COMMAND)

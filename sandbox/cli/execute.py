@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from sandbox.host.cache import recall, store
 from sandbox.host.files import relative_to
 from sandbox.host.text import say
 from sandbox.launch import Argv, Outcome, Request, launch
@@ -13,23 +12,6 @@ from sandbox.policy.model import Policy
 from sandbox.runtime.ledger import TOUCHED
 
 Options = dict[str, Any]
-
-
-def _key(arguments: Sequence[str]) -> tuple[object, ...]:
-    """All that click's reading of the options depends on."""
-    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith("SBX_"))
-    return "exec options", arguments[: arguments.index("--")], variables
-
-
-def remembered_options(arguments: list[str]) -> tuple[Options, Argv] | None:
-    command = tuple(arguments[arguments.index("--") + 1 :]) if "--" in arguments else ()
-    options = recall(_key(arguments)) if command else None
-    return (options, command) if options else None
-
-
-def remember_options(arguments: list[str], options: Options, command: Argv) -> None:
-    if "--" in arguments and tuple(arguments[arguments.index("--") + 1 :]) == command:
-        store(_key(arguments), options)
 
 
 def policy_of(options: Options) -> Policy:
@@ -42,8 +24,8 @@ def request_of(options: Options, policy: Policy, commands: Sequence[Argv], **fix
     return Request(policy=policy, commands=tuple(commands), **fields | fixed)
 
 
-def execute(options: Options, command: Argv) -> int:
-    request = request_of(options, policy_of(options), [command])
+def execute(options: Options, command: Argv, **fixed: Any) -> int:
+    request = request_of(options, policy_of(options), [command], **fixed)
     if options["trace"]:
         from sandbox.cli.trace import launch_traced
 

@@ -64,6 +64,9 @@ def search_child(name: str, parent: int) -> int:
 
 def open_directory(path: str, *, create: bool = False) -> int:
     """Like `search_child` for an absolute path. A link anywhere in it is an error."""
+    descriptor = _open_if_direct(path)
+    if descriptor is not None:
+        return descriptor
     descriptor = os.open("/", _SEARCH)
     for name in names_of(path):
         with closing(descriptor) as parent:
@@ -75,6 +78,21 @@ def open_directory(path: str, *, create: bool = False) -> int:
             except OSError as error:
                 raise OSError(error.errno, error.strerror, path) from None
     return descriptor
+
+
+def _open_if_direct(path: str) -> int | None:
+    """The usual case in two calls: where Linux says that the directory is shows that no link led to it."""
+    if sys.platform != "linux":
+        return None
+    try:
+        descriptor = os.open(path, _SEARCH)
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        if os.readlink(f"/proc/self/fd/{descriptor}") == path:
+            return descriptor
+    os.close(descriptor)
+    return None
 
 
 @contextlib.contextmanager

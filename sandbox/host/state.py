@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import sys
@@ -24,8 +25,14 @@ def home() -> str:
 def state_root() -> str:
     """The state directory's real path. It need not exist yet."""
     base = os.environ.get("XDG_STATE_HOME", "")
-    default = f"{base}/sbx" if os.path.isabs(base) else f"{home()}/.local/state/sbx"
-    return os.path.realpath(os.environ.get("SBX_STATE_DIR") or default)
+    default = f"{base}/sbx" if os.path.isabs(base) else os.path.expanduser("~/.local/state/sbx")
+    return _resolved(os.path.abspath(os.environ.get("SBX_STATE_DIR") or default))
+
+
+@functools.cache
+def _resolved(path: str) -> str:
+    """Once in a process, so that all of a run's records and rules mean one place."""
+    return os.path.realpath(path)
 
 
 def state_directory(*names: str) -> str:

@@ -19,6 +19,7 @@ from sandbox.host.state import locked, run_records, workspace_directory
 from sandbox.host.text import say
 from sandbox.runtime.edits import Edit
 from sandbox.runtime.replace import inherit_owner, replace_file
+from sandbox.runtime.rundir import is_unfinished
 
 _JOURNAL_VERSION = 1
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -40,10 +41,6 @@ class Conflict(NamedTuple):
 
 def workspace_lock(workspace: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
     return locked(workspace_directory(workspace, "apply-lock"), shared=shared)
-
-
-def is_unfinished(directory: str) -> bool:
-    return os.path.exists(f"{directory}/journal")
 
 
 def apply_edits(

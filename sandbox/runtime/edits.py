@@ -50,6 +50,8 @@ class _Comparison:
 
     def top(self, origin: Origin) -> None:
         path = origin.node.path
+        if _is_all_scratch(origin.node.cursor):
+            return
         try:
             with files.parent_of((self._skeleton.root + path).rstrip("/")) as (parent, name):
                 if files.status_in(name, parent):
@@ -58,7 +60,7 @@ class _Comparison:
             return  # a directory above it was renamed, and is compared under its new name
 
     def _entry(self, path: str, cursor: Cursor, name: str, parent: int | None) -> None:
-        if cursor.access == SCRATCH and not cursor.leads_to_write_scope:
+        if _is_all_scratch(cursor):
             return
         origin = self._skeleton.origins.get(path)
         now = None if parent is None else files.status_in(name, parent)
@@ -141,6 +143,10 @@ class _Comparison:
             self.edits.append(edit)
         elif cursor.access != SCRATCH:
             self.discarded.append(edit.path)
+
+
+def _is_all_scratch(cursor: Cursor) -> bool:
+    return cursor.access == SCRATCH and not cursor.leads_to_write_scope
 
 
 def _is_fit(status: os.stat_result, cursor: Cursor) -> bool:

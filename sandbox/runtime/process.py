@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from sandbox.backends.base import Launch
 from sandbox.backends.inside.channel import CONTROL, STREAMS, receive, send
 from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
@@ -54,18 +53,17 @@ def has_terminal() -> bool:
 
 class Process:
     def __init__(
-        self, launch: Launch, streams: Streams, *, wrapper: Sequence[str], share_terminal: bool
+        self, argv: list[str], environment: dict[str, str], streams: Streams, *, share_terminal: bool
     ) -> None:
         """Starts the keeper. The command itself waits for `go`."""
-        self._launch = launch
         self._sending = _thread.allocate_lock()
         self._exit: Exit | None = None
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
         try:
             self.pid = _spawn(
-                [*wrapper, *launch.argv],
-                launch.environment,
+                argv,
+                environment,
                 theirs.fileno(),
                 complain,
                 streams,
@@ -82,12 +80,12 @@ class Process:
             os.close(complain)
 
     def prepare(
-        self, program: str, argv: Sequence[str], cwd: str, proxy: ServeProxy | None
+        self, plan: dict[str, Any], program: str, argv: Sequence[str], cwd: str, proxy: ServeProxy | None
     ) -> dict[str, str]:
         """Wait until the sandbox is made. Returns the proxy's variables."""
         self._name = argv[0]
         command = {"program": os.fsencode(program), "argv": [os.fsencode(word) for word in argv]}
-        self._send("plan", self._launch.plan | command | {"cwd": cwd, "proxy": proxy is not None})
+        self._send("plan", plan | command | {"cwd": cwd, "proxy": proxy is not None})
         if proxy is None:
             self._expect("ready")
             return {}

@@ -60,13 +60,13 @@ class Relay:
             with contextlib.suppress(OSError):
                 while chunk := os.read(source, 1 << 16):
                     self._sink(number, chunk)
-                    _write_waiting(destination, chunk)
+                    write_waiting(destination, chunk)
         finally:
             self._terminals.pop(source, None)
             os.close(source)
 
 
-def _write_waiting(descriptor: int, data: bytes) -> None:
+def write_waiting(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         try:

@@ -8,7 +8,6 @@ from sandbox.host.errors import describe
 from sandbox.host.files import closing, remove_tree
 from sandbox.host.state import state_directory, writing_state
 from sandbox.host.text import say
-from sandbox.runtime.apply import finish_interrupted, is_unfinished
 
 _SHORT_TMP = "short-tmp"
 
@@ -38,27 +37,15 @@ class RunDirectory:
     def close(self) -> None:
         with closing(self._lock):
             if not is_unfinished(self.path):
-                _remove(self.path)
+                remove_run_directory(self.path)
 
 
-def sweep(workspace: str) -> None:
-    """Finish what dead runs were applying, and remove what they left."""
-    live = state_directory("live")
-    with writing_state():
-        names = os.listdir(live)
-    for name in names:
-        path = f"{live}/{name}"
-        with contextlib.ExitStack() as stack:
-            try:
-                lock = stack.enter_context(closing(os.open(path, os.O_RDONLY | os.O_DIRECTORY)))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                continue
-            if not is_unfinished(path) or finish_interrupted(path, workspace):
-                _remove(path)
+def is_unfinished(directory: str) -> bool:
+    """Whether it holds the journal of a change that is only partly applied."""
+    return os.path.exists(f"{directory}/journal")
 
 
-def _remove(path: str) -> None:
+def remove_run_directory(path: str) -> None:
     try:
         if os.path.islink(f"{path}/{_SHORT_TMP}"):
             _remove_own(os.readlink(f"{path}/{_SHORT_TMP}"))

@@ -13,10 +13,11 @@ from sandbox.host.files import ancestors
 from sandbox.policy.access import WRITE
 from sandbox.runtime.apply import Conflict, apply_edits, workspace_lock
 from sandbox.runtime.edits import Edit, Pending, pending_edits
+from sandbox.runtime.headstart import HeadStart
 from sandbox.runtime.home import furnish_home, stage_home_writes
 from sandbox.runtime.process import Exit, Process, ServeProxy, SetupFailed, Streams
 from sandbox.runtime.rundir import RunDirectory
-from sandbox.runtime.skeleton import Skeleton
+from sandbox.runtime.skeleton import Skeleton, frame_of
 from sandbox.view.model import COPIED, LAYERED, MOUNTED, WHOLE, View
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ class Running:
 
 
 class Sandbox:
-    def __init__(self, view: View, backend: Backend, run_id: str) -> None:
+    def __init__(
+        self, view: View, backend: Backend, run_id: str, head_start: HeadStart | None = None
+    ) -> None:
         _check_directory(view)
         _check_live_owners(view)
         self.view = view
@@ -52,14 +55,17 @@ class Sandbox:
         self._run_id = run_id
         self._running: list[Running] = []
         self._deadline: float | None = None
-        self._directory = RunDirectory()
+        self._head_start = head_start
+        self._frame = frame_of(view) if head_start else None
+        framed = head_start.take_directory(self._frame) if head_start else None
+        self._directory = framed or RunDirectory()
         path = self._directory.path
         self.skeleton = Skeleton(view, f"{path}/root")
         try:
             tmp = "/tmp" if view.layout.placement == MOUNTED else self._directory.make_short_tmp()
             self.places = Places(path, self.skeleton.root, f"{path}/home", tmp)
             with workspace_lock(view.workspace, shared=True):  # never copy another run's half-applied change
-                self.skeleton.build()
+                self.skeleton.build(framed=bool(framed))
             furnish_home(view, self.places.home, self.seen_at)
             self._launch = backend.prepare(view, self.places)
         except BaseException as error:
@@ -70,6 +76,11 @@ class Sandbox:
                 f"cannot build the sandbox in {path}: {describe(error)}",
                 "If the disk is full, make room or set SBX_STATE_DIR to another one.",
             ) from None
+
+    @property
+    def home(self) -> str:
+        """The private HOME, as the command sees it."""
+        return self._launch.home
 
     def seen_at(self, path: str) -> str:
         """Where the command finds a host path."""
@@ -95,21 +106,37 @@ class Sandbox:
             from sandbox.runtime.relay import Relay
 
             relay = Relay(streams, sink)
+        launch, head_start = self._launch, self._head_start
+        keeper = [*wrapper, *launch.argv]
+        streams = relay.streams if relay else streams
         try:
-            process = Process(
-                self._launch,
-                relay.streams if relay else streams,
-                wrapper=wrapper,
-                share_terminal=share_terminal,
-            )
+            early = head_start and head_start.take_process(keeper, streams, share_terminal=share_terminal)
+            process = early or Process(keeper, launch.environment, streams, share_terminal=share_terminal)
         finally:
             if relay:
                 relay.release()
         running = Running(process, relay)
         self._running = [*(other for other in self._running if other.exit is None), running]
+        if head_start:
+            plain = not (relay or wrapper or launch.environment) and self.places.skeleton in keeper
+            head_start.remember(self._frame if plain else None, keeper, self.places.directory)
+        command = (
+            launch.plan,
+            self.seen_at(self.view.entry_programs[argv[0]]),
+            argv,
+            self.seen_at(self.view.cwd),
+        )
         try:
-            program = self.seen_at(self.view.entry_programs[argv[0]])
-            proxy_variables = process.prepare(program, argv, self.seen_at(self.view.cwd), proxy)
+            try:
+                proxy_variables = process.prepare(*command, proxy)
+            except SetupFailed:
+                if not early:
+                    raise
+                # It started before a write directory was made, or a grant was replaced.
+                process = running.process = Process(
+                    keeper, launch.environment, streams, share_terminal=share_terminal
+                )
+                proxy_variables = process.prepare(*command, proxy)
             running.watch = self._watch(process) if limited else None
             process.go(self._environment() | proxy_variables)
         except SetupFailed:

@@ -7,11 +7,15 @@ import stat
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sandbox.backends.mounts import OWN_DIRECTORIES
 from sandbox.host import files
 from sandbox.host.files import Signature, signature
+from sandbox.runtime.headstart import Frame
 from sandbox.view.model import COPY, MOUNTED, SPLIT, Node, View
 from sandbox.view.scan import Scanner
 from sandbox.view.tree import TreeBuilder
+
+_LARGEST_FRAME = 200
 
 
 class Origin(NamedTuple):
@@ -29,30 +33,35 @@ class Skeleton:
         self.origins: dict[str, Origin] = {}
         self.children: dict[str, set[str]] = {}
 
-    def build(self) -> None:
+    def build(self, *, framed: bool = False) -> None:
+        """`framed`: what `frame_of` lists is already there."""
         nodes = [node for node in self.view.nodes if self.view.is_rebuilt(node.path)]
         if nodes:
             top = nodes[0]
-            os.makedirs(self.root + top.path)
+            os.makedirs(self.root + top.path, exist_ok=framed)
             self._record(top, os.stat(self.root + top.path), top.status)
-            self._add(nodes[1:])
+            self._add(nodes[1:], framed=framed)
 
-    def _add(self, nodes: Iterable[Node]) -> None:
+    def _add(self, nodes: Iterable[Node], *, framed: bool = False) -> None:
         for directory, siblings in itertools.groupby(nodes, lambda node: os.path.dirname(node.path)):
             with contextlib.ExitStack() as stack:
                 parent = stack.enter_context(files.closing(files.open_directory(self.root + directory)))
                 source = None
                 for node in siblings:
                     name, host = os.path.basename(node.path), node.status
-                    if node.kind != COPY:
-                        self._make_place(node, name, parent)
-                    else:
+                    if not (framed and _is_in_frame(node)):
                         try:
-                            if source is None:
-                                source = stack.enter_context(files.closing(files.open_directory(directory)))
-                            host = _copy(node, name, source, parent)
+                            if node.kind == COPY:
+                                source = source or stack.enter_context(
+                                    files.closing(files.open_directory(directory))
+                                )
+                                host = _copy(node, name, source, parent)
+                            else:
+                                self._make_place(node, name, parent)
                         except files.ABSENT:
                             continue  # the host has just removed it
+                    if node.staged and host and not node.private:
+                        files.set_mode(name, parent, host.st_mode & 0o777 | 0o700)
                     self._record(node, os.stat(name, dir_fd=parent, follow_symlinks=False), host)
 
     def _make_place(self, node: Node, name: str, parent: int) -> None:
@@ -60,9 +69,7 @@ class Skeleton:
         if node.kind != SPLIT and self.view.layout.placement != MOUNTED:
             os.symlink(node.path, name, dir_fd=parent)
         elif stat.S_ISDIR(mode):
-            os.mkdir(name, 0o755, dir_fd=parent)
-            if node.staged and mode & 0o777 != 0o755:
-                files.set_mode(name, parent, mode & 0o777 | 0o700)
+            os.mkdir(name, dir_fd=parent)
         else:
             os.close(os.open(name, os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent))
 
@@ -74,6 +81,8 @@ class Skeleton:
 
     def refresh(self) -> None:
         """Show a running command what the host has changed in the copied part of its scopes."""
+        if self.view.layout.snapshot:
+            return  # it was approved as it is
         for path, origin in list(self.origins.items()):
             node = origin.node
             watched = (
@@ -134,6 +143,29 @@ class Skeleton:
                 os.rename(name, f"{bin_path}/it", src_dir_fd=parent)
         finally:
             files.remove_tree(bin_path)
+
+
+def frame_of(view: View) -> Frame | None:
+    """What a run directory needs for its keeper to start; None if that is too much to guess."""
+    nodes = [node for node in view.nodes if _is_in_frame(node)]
+    if view.layout.placement != MOUNTED or len(nodes) > _LARGEST_FRAME:
+        return None
+    frame: Frame = [("/home", stat.S_IFDIR)]
+    for node in nodes:
+        mode = node.status.st_mode if node.status else stat.S_IFDIR | 0o755
+        if stat.S_ISLNK(mode):
+            frame.append((f"/root{node.path}", os.readlink(node.path)))
+        else:
+            frame.append((f"/root{node.path}".rstrip("/"), stat.S_IFMT(mode)))
+    return frame + [
+        (f"/root{path}", stat.S_IFDIR) for path in OWN_DIRECTORIES if f"/root{path}" not in dict(frame)
+    ]
+
+
+def _is_in_frame(node: Node) -> bool:
+    """Directories, mount points, and links such as /lib64, without which no interpreter starts."""
+    is_link = node.status is not None and stat.S_ISLNK(node.status.st_mode)
+    return node.kind != COPY or (is_link and node.path.count("/") == 1)
 
 
 def _copy(node: Node, name: str, source: int, parent: int) -> os.stat_result:

@@ -94,3 +94,31 @@ def test_warm_exec_imports_neither_click_nor_yaml(project):
     heavy = {"click", "yaml", "subprocess", "pyseccomp"}
     assert heavy <= imported()
     assert not (heavy | {"psutil", "rich", "dataclasses", "ctypes.util"}) & imported()
+
+
+def test_a_keeper_started_on_a_guess_grants_nothing(project):
+    """From the third identical run on, bubblewrap starts with the last run's mounts."""
+    project.write({"lib/a.txt": "lib\n", "out/old": ""})
+    project.write({"a.txt": SECRET}, project.home)
+
+    def settle_then(change):
+        shutil.rmtree(project / "lib", ignore_errors=True)
+        project.write({"lib/a.txt": "lib\n"})
+        project.policy(read_scope=["lib/**"], write_scope=["out/**"])
+        for _ in range(3):
+            assert ok(project.sh("cat lib/a.txt; echo > out/x")) == "lib\n"
+        change()
+        return project.sh("cat lib/a.txt lib/.env; echo > out/x || echo refused").stdout
+
+    assert settle_then(lambda: project.policy(read_scope=[], write_scope=["out/**"])) == ""
+    assert (
+        settle_then(lambda: project.policy(read_scope=["lib/**", "out/**"], write_scope=[]))
+        == "lib\nrefused\n"
+    )
+    assert settle_then(lambda: project.write({"lib/.env": SECRET})) == "lib\n"
+    assert settle_then(lambda: shutil.rmtree(project / "out")) == "lib\n"
+    assert (
+        settle_then(lambda: (shutil.rmtree(project / "lib"), (project / "lib").symlink_to(project.home)))
+        == ""
+    )
+    assert os.listdir(project.state / "live") == []

@@ -1,0 +1,27 @@
+"""What click made of the options of `sbx exec`, kept so that a repeat needs no parser."""
+
+import os
+from typing import Any
+
+from sandbox.host.cache import recall, store
+
+
+def options_key(arguments: list[str]) -> tuple[object, ...]:
+    """All that click's reading of the options depends on."""
+    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith("SBX_"))
+    return "exec options", arguments[: arguments.index("--")], variables
+
+
+def _after_dashes(arguments: list[str]) -> tuple[str, ...]:
+    return tuple(arguments[arguments.index("--") + 1 :]) if "--" in arguments else ()
+
+
+def remembered_options(arguments: list[str]) -> tuple[dict[str, Any], tuple[str, ...]] | None:
+    command = _after_dashes(arguments)
+    options = recall(options_key(arguments)) if command else None
+    return (options, command) if options else None
+
+
+def remember_options(arguments: list[str], options: dict[str, Any], command: tuple[str, ...]) -> None:
+    if _after_dashes(arguments) == command:
+        store(options_key(arguments), options)
