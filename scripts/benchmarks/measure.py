@@ -9,11 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT / "tests"))
 
-from harness import Project
+from harness import Project  # noqa: E402
 
-from sandbox.host.files import remove_tree
+from sandbox.host.files import remove_tree  # noqa: E402
 
 
 @contextlib.contextmanager
@@ -64,3 +65,13 @@ def show(what, figure, *, at_most=None, at_least=None, detail=""):
 def show_ratio(what, times, name, baseline, at_most):
     detail = f"{times[name] * 1000:.1f} ms / {times[baseline] * 1000:.1f} ms"
     show(what, times[name] / times[baseline], at_most=at_most, detail=detail)
+
+
+def raw_bwrap(project, *binds):
+    """Work that runs `true` under bubblewrap alone."""
+    system = [
+        argument
+        for path in ("/usr", "/bin", "/lib", "/lib64", *binds)
+        for argument in ("--ro-bind-try", str(path), str(path))
+    ]
+    return runner(project, "bwrap", "--unshare-all", *system, "--proc", "/proc", "--dev", "/dev", "true")
