@@ -85,16 +85,22 @@ def test_a_linked_worktree_whose_workspace_is_a_subdirectory(each_backend):
     assert committed(project, branch) == ["M", "app/out/a.txt"]
 
 
-def test_a_linked_worktree_with_a_sparse_checkout(project):
-    project.write({"out/here/a": "a\n", "out/elsewhere/b": "b\n"})
+def test_a_sparse_worktree_of_a_shared_clone_with_included_settings(each_backend):
+    project = each_backend
+    project.write({"out/here/a": "a\n", "out/elsewhere/b": "b\n", "out/here/node_modules/p/i.js": ""})
     commit_all(project)
-    git(project, "worktree", "add", "-q", "-b", "feature", project.root / "linked")
+    include = '[includeIf "gitdir:~/work/"]\n\tpath = ~/.gitconfig-work # at work\n'
+    project.write({".gitconfig": include, ".gitconfig-work": "[user]\nname = At Work\n"}, project.home)
+    clone = project.home / "work/clone"
+    git(project, "clone", "-q", "--shared", ".", clone)
+    git(project, "worktree", "add", "-q", "-b", "feature", project.root / "linked", cwd=clone)
     project.workspace = project.root / "linked"
     git(project, "sparse-checkout", "set", "out/here")
     with connect(project) as agent:
         agent.ok("write_file", path="out/here/a", content="changed\n")
         agent.ok("git_commit", message="Change a")
         assert committed(project, f"sbx/{agent.run_id}") == ["M", "out/here/a"]
+        assert "At Work: Change a" in agent.ok("git_log", limit=1)
 
 
 def test_a_first_commit_and_what_is_kept_out_of_one(project):
@@ -110,7 +116,7 @@ def test_a_first_commit_and_what_is_kept_out_of_one(project):
         agent.ok("run", argv=["sh", "-c", "echo $TOKEN > out/a"])
         assert "secret" in agent.refused("git_commit", message="Leak")
         agent.ok("write_file", path="out/a", content="harmless")
-        assert "sbx runs none: out/a.enc" in agent.ok("git_commit", message="Start")
+        assert "Left out: out/a.enc" in agent.ok("git_commit", message="Start")
         assert git(project, "ls-tree", "-r", "--name-only", branch) == "out/a\n"
 
         agent.ok("run", argv=["sh", "-c", "rm out/a; mkdir out/a; echo x > out/a/b"])

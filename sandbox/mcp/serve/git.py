@@ -13,14 +13,13 @@ from sandbox.backends.base import BASE_PYTHON
 from sandbox.host import files
 from sandbox.launch import Run
 from sandbox.mcp.serve.call import Call, Failure
+from sandbox.mcp.serve.git_envelope import git_envelope
 from sandbox.mcp.serve.repository import Repository, add_objects, find_repository, set_run_branch
 from sandbox.mcp.serve.worker import Worker
-from sandbox.policy.access import NONE, WRITE, Rules
-from sandbox.policy.model import Entry, Envelope
-from sandbox.policy.scopes import Scopes
+from sandbox.policy.access import WRITE
 from sandbox.view.lookup import trusted_program
+from sandbox.view.model import COPIED
 
-_USER_SETTINGS = ("~/.gitconfig", "~/.config/git/config", "~/.config/git/ignore")
 _BORROWED = ("core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "core.precomposeunicode")
 _PRIVATE = "sbx.git"
 _FIXED = {
@@ -45,26 +44,10 @@ def open_git(run: Run, call: Call) -> Iterator["Git"]:
     if program is None:
         raise Failure("git is not on PATH, outside the workspace", "Ask the user to install it.")
     with (
-        run.own_sandbox(_envelope(run, repository), [BASE_PYTHON, program]) as sandbox,
+        run.own_sandbox(git_envelope(policy, run.envelope, repository), [BASE_PYTHON, program]) as sandbox,
         contextlib.closing(Worker(sandbox)) as worker,
     ):
         yield Git(run, repository, program, worker, call)
-
-
-def _envelope(run: Run, repository: Repository) -> Envelope:
-    """What the task reads, and the repository."""
-    task, scopes = run.envelope, Scopes(run.request.policy)
-    places = [".git"] if repository.top == scopes.policy.workspace else [f"{repository.top}/.git"]
-    places += [repository.common] if repository.common != f"{repository.top}/.git" else []
-    own = tuple(Entry(text, 0) for text in (*places, *_USER_SETTINGS))
-
-    def hides_repository(entry: Entry) -> bool:
-        rules = Rules(scopes.rules(Envelope("git", 0, read_scope=(*own, entry))))
-        return rules.decide(f"{repository.common}/config").access == NONE
-
-    reads = [entry for entry in task.read_scope if entry.text[0] != "!" or not hides_repository(entry)]
-    reads += [entry for entry in task.write_scope if entry.text[0] != "!"]
-    return Envelope(task.task_class, task.line, read_scope=(*reads, *own), toolchains=("git",))
 
 
 class Git:
@@ -111,7 +94,8 @@ class Git:
 
     def _real(self, *arguments: str, fine: int = 0) -> str:
         """A question to the user's repository. None of them looks at a working file."""
-        return self._execute(arguments, {}, {"GIT_DIR": f"{self._repository.top}/.git"}, "", fine)
+        variables = {"GIT_DIR": f"{self._repository.top}/.git", "HOME": self._run.sandbox.view.home}
+        return self._execute(arguments, {}, variables, "", fine)
 
     def __call__(self, *arguments: str, stdin: str = "", settings: Mapping[str, str] | None = None) -> str:
         borrowed = {key: self._settings[key] for key in _BORROWED if key in self._settings}
@@ -152,8 +136,8 @@ class Git:
     def may_write(self, path: str) -> bool:
         return self._run.sandbox.view.rules.decide(self.absolute(path)).access == WRITE
 
-    def changes(self, within: str, wanted: Callable[[str], bool]) -> tuple[dict[str, str], list[str]]:
-        """How the working files differ from the base: {path: A, D, M or T}, and the paths left out."""
+    def changes(self, within: str, wanted: Callable[[str], bool]) -> tuple[dict[str, str], dict[str, str]]:
+        """How the working files differ from the base: {path: A, D, M or T}, and {path left out: why}."""
         if self.base:
             self("read-tree", self.base)
         # git takes the ignore rules that the sandbox hides from the index, if they are marked so.
@@ -169,8 +153,16 @@ class Git:
             for path, kind in sorted(found.items())
             if wanted(path) and (kind != "D" or (path not in sparse and self._is_gone(path)))
         }
-        filtered = self._need_a_filter([path for path, kind in found.items() if kind != "D"])
-        return {path: kind for path, kind in found.items() if path not in filtered}, sorted(filtered)
+        present = [path for path, kind in found.items() if kind != "D"]
+        left_out = dict.fromkeys(sorted(self._need_a_filter(present)), "it needs a git filter")
+        left_out |= dict.fromkeys(filter(self._is_stand_in, present), "an installed package")
+        return {path: kind for path, kind in found.items() if path not in left_out}, left_out
+
+    def _is_stand_in(self, path: str) -> bool:
+        """A private copy has links in the place of installed packages."""
+        sandbox, place = self._worker.sandbox, self.absolute(path)
+        is_copy = sandbox.view.layout.placement == COPIED
+        return is_copy and os.path.islink(sandbox.seen_at(place)) and not os.path.islink(place)
 
     def _is_gone(self, path: str) -> bool:
         """A file that the sandbox does not show is not thereby deleted."""

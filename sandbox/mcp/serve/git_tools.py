@@ -29,7 +29,7 @@ class GitStatus(Tool):
     def perform(self, session: Session, call: Call) -> Reply:
         within = readable(session.view, self.path, or_leads_there=True)
         with open_git(session.run, call) as git:
-            changes, filtered = git.changes(within, git.may_read)
+            changes, omitted = git.changes(within, git.may_read)
         lines = [
             f"{_KINDS[kind]}: {_name(session, git, path)}"
             + ("" if git.may_write(path) else " (outside the write scope, so never committed)")
@@ -37,7 +37,7 @@ class GitStatus(Tool):
         ]
         start = f"Compared with {git.base_name} ({git.base[:12] or 'no commit yet'})"
         text = "\n".join([f"{start}:", *lines]) if lines else f"{start}, nothing has changed."
-        return Reply(text + _left_out(session, git, filtered))
+        return Reply(text + _left_out(session, git, omitted))
 
 
 class GitDiff(Tool):
@@ -50,9 +50,9 @@ class GitDiff(Tool):
     def perform(self, session: Session, call: Call) -> Reply:
         within = readable(session.view, self.path, or_leads_there=True)
         with open_git(session.run, call) as git:
-            changes, filtered = git.changes(within, git.may_read)
+            changes, omitted = git.changes(within, git.may_read)
             diff = git.stage(changes)
-        return Reply((diff or "Nothing has changed.") + _left_out(session, git, filtered))
+        return Reply((diff or "Nothing has changed.") + _left_out(session, git, omitted))
 
 
 class GitLog(Tool):
@@ -100,20 +100,20 @@ class GitCommit(Tool):
         if not self.message.strip():
             raise Failure("the message is empty", "Say what changed, and why.")
         with call.holding(session.committing), open_git(session.run, call) as git:
-            changes, filtered = git.changes(session.view.workspace, git.may_write)
+            changes, omitted = git.changes(session.view.workspace, git.may_write)
             diff = git.stage(changes)
             if call.approved_diff not in (None, diff_digest(diff)):
                 raise Refusal("the files have changed since the diff was approved", "Run the workflow again.")
             if not changes:
                 raise Failure(
                     f"nothing in the write scope differs from {git.base_name}",
-                    f"Change a file first.{_left_out(session, git, filtered)}",
+                    f"Change a file first.{_left_out(session, git, omitted)}",
                 )
             if _holds_secret(session, diff, self.message):
                 raise Refusal("the change or its message holds a secret", "Take it out, then commit.")
             commit = git.commit(f"{self.message.strip()}\n")
         names = some_of((_name(session, git, path) for path in changes), 50)
-        note = _left_out(session, git, filtered)
+        note = _left_out(session, git, omitted)
         return Reply(f"Committed {commit[:12]} to {run_branch(session.run)}: {names}{note}")
 
 
@@ -145,6 +145,6 @@ def _name(session: Session, git: Git, path: str) -> str:
     return shown(session.view, git.absolute(path))
 
 
-def _left_out(session: Session, git: Git, paths: list[str]) -> str:
-    names = some_of(_name(session, git, path) for path in paths)
-    return f"\n[Left out, since they need a git filter and sbx runs none: {names}]" if paths else ""
+def _left_out(session: Session, git: Git, reasons: dict[str, str]) -> str:
+    names = some_of(f"{_name(session, git, path)} ({reason})" for path, reason in reasons.items())
+    return f"\n[Left out: {names}]" if reasons else ""
