@@ -11,7 +11,7 @@ without_credentials: [.cargo/config.toml, .cargo/config]
 installs:
   - {marker: lib/rustlib, programs_in: [bin], reads: ["{bin,lib,libexec}"]}
 stores:
-  RUSTUP_HOME: {defaults: [~/.rustup], reads: [toolchains, settings.toml]}
+  RUSTUP_HOME: {defaults: [~/.rustup], reads: [toolchains, settings.toml, update-hashes]}
   CARGO_HOME: {defaults: [~/.cargo], reads: [bin, registry, git]} # not credentials.toml
 
 variables: [RUSTUP_TOOLCHAIN, RUSTFLAGS, RUST_BACKTRACE]

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from sandbox.authoring.covering import command_covers, host_covers, name_covers, pattern_covers
+from sandbox.authoring.covering import (
+    command_covers,
+    host_covers,
+    is_public_host,
+    name_covers,
+    pattern_covers,
+)
 from sandbox.authoring.keys import KEYS, lines_of
 from sandbox.host.text import shell_line
 from sandbox.policy.commands import allows_anything
@@ -131,6 +137,8 @@ class _Step:
         return self._new.external_side_effect != "denied" and not self._new.network
 
     def _host_is_new(self, host: str) -> bool:
+        if self._old.external_side_effect != "denied" and not self._old.network:
+            return not is_public_host(host)
         return not any(host_covers(other, host) for other in self._old.network)
 
     def _variable_is_new(self, entry: str) -> bool:

@@ -9,6 +9,7 @@ from sandbox.policy.hosts import parse_host_entry
 from sandbox.policy.model import Command
 from sandbox.policy.patterns import ANY_DEPTH, Pattern, has_wildcard, name_matches
 from sandbox.policy.scopes import RUNS_LATER
+from sandbox.runtime.egress.rules import Destination, is_public
 
 _WRITE_GUARDED = frozenset(name.rpartition("/")[2] for name in RUNS_LATER)
 _MOST_SEGMENTS = 100
@@ -54,6 +55,13 @@ def command_covers(wide: Command, narrow: Command) -> bool:
     if narrow.words[-1] != ANYTHING:
         return matches(wide, words)
     return wide.words[-1] == ANYTHING and matches(wide, words[:-1])
+
+
+def is_public_host(entry: str) -> bool:
+    """Only by listing an address, or localhost, does a task reach what is not public."""
+    host = parse_host_entry(entry).host
+    address = Destination(host, 0).address
+    return is_public(address) if address else host != "localhost"
 
 
 def host_covers(wide: str, narrow: str) -> bool:

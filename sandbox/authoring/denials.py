@@ -18,6 +18,7 @@ from sandbox.host.text import some_of
 from sandbox.policy.access import SCRATCH, is_hidden_name
 from sandbox.policy.hosts import parse_host_entry
 from sandbox.policy.scopes import POLICY_NAMES
+from sandbox.runtime.egress.rules import Destination, HostRules, Refused
 from sandbox.view.lookup import search_path
 
 _REFUSALS = frozenset({"ENOENT", "EACCES", "EPERM", "EROFS", "EBUSY"})
@@ -27,7 +28,13 @@ _ROUTINE = (
     *(f"/etc/{name}" for name in ("ssl", "pki", "selinux", "terminfo", "gitconfig", "inputrc", "timezone")),
     *(f"/etc/{name}" for name in ("resolv.conf", "host.conf", "gai.conf", "locale.alias", "ld.so.preload")),
 )
-_ROUTINE_NAMES = ("__pycache__", "sitecustomize.py")
+_ROUTINE_NAMES = (
+    "__pycache__",
+    "sitecustomize.py",
+    ".package-cache",
+    ".package-cache-mutate",
+    ".global-cache",
+)
 
 
 class Denial(NamedTuple):
@@ -162,8 +169,7 @@ class _Judge:
         }
         for connection in self._ending.connections:
             if not connection["allowed"]:
-                host = f"[{connection['host']}]" if ":" in connection["host"] else connection["host"]
-                yield self._host(f"{host}:{connection['port']}", None, asked_proxy=True)
+                yield self._refused_by_proxy(Destination(connection["host"], connection["port"]))
         served_outside = functools.cache(_ports_of_the_host)
         for access, program in self._accesses.items():
             if access.operation == strace.RESOLVE:
@@ -173,7 +179,15 @@ class _Judge:
                 if not _is_local(address) or (port not in own and port in served_outside()):
                     yield self._host(access.target, program)
 
-    def _host(self, target: str, program: str | None, *, asked_proxy: bool = False) -> Denial:
+    def _refused_by_proxy(self, destination: Destination) -> Denial:
+        target = str(destination)
+        try:
+            HostRules(self._view.envelope.network).check_host(destination)
+        except Refused:
+            return Denial("connect", target, None, "`network` does not list it", yaml_line("network", target))
+        return Denial("connect", target, None, "its address is not public, or this is a dry run")
+
+    def _host(self, target: str, program: str | None) -> Denial:
         grant = None
         with contextlib.suppress(ValueError):
             parse_host_entry(target)
@@ -181,10 +195,6 @@ class _Judge:
         if self._view.envelope.external_side_effect == "denied":
             grant = grant and f"external_side_effect: allowed, {grant}"
             return Denial("connect", target, program, "external_side_effect is denied", grant)
-        if asked_proxy:
-            return Denial(
-                "connect", target, program, "the proxy refused it, as `network` does not allow it", grant
-            )
         return Denial("connect", target, program, "it went past the proxy that HTTPS_PROXY names")
 
 

@@ -4,12 +4,13 @@ import os
 import shlex
 from collections.abc import Iterator
 
+from sandbox.authoring.keys import KEYS
 from sandbox.authoring.smallest import entries_for, pattern_in, temporary_entry
 from sandbox.authoring.usage import Usage
 from sandbox.authoring.verdict import Sight, entry_for, is_secret, missing_program
 from sandbox.host.files import ancestors, is_within
 from sandbox.launch import Argv
-from sandbox.policy.access import DEPENDENCY_DIRECTORIES, READ, SCRATCH, WRITE, is_hidden_name
+from sandbox.policy.access import READ, SCRATCH, WRITE, is_hidden_name
 from sandbox.policy.commands import ANYTHING, allowing_entry
 from sandbox.policy.model import Command, Entry, Envelope, Policy
 from sandbox.policy.patterns import name_matches
@@ -56,15 +57,12 @@ def _writable(view: View) -> Iterator[str]:
         if view.rules.decide(os.path.join(rule.base, *rule.segments)).access == SCRATCH
     }
     for parent, directories, names in os.walk(workspace):
-        if parent != workspace and (
-            "pyvenv.cfg" in names or os.path.basename(parent) in DEPENDENCY_DIRECTORIES
-        ):
-            apart.add(parent)
-        directories[:] = (
-            []
-            if parent in apart and parent != workspace
-            else [d for d in directories if not is_hidden_name(d)]
-        )
+        for path in (os.path.join(parent, name) for name in directories):
+            # Without a manifest beside it, a node_modules is a test's fixture.
+            is_installed = path.endswith("/node_modules") and "package.json" in names
+            if is_installed or os.path.exists(f"{path}/pyvenv.cfg"):
+                apart.add(path)
+        directories[:] = [d for d in directories if f"{parent}/{d}" not in apart and not is_hidden_name(d)]
     mixed = {parent for path in apart for parent in ancestors(path)}
 
     def within(directory: str) -> Iterator[str]:
@@ -110,10 +108,10 @@ def additions_for(
         sight = Sight(lay_out(view, Layout()))
         lacking = {path for path in wanted if not sight.shows(path) and not is_secret(path, view)}
         entries = entries_for(lacking, view, share=_SHARE_TO_READ)
-        additions["read_scope"] = [*directories.get("read_scope", ()), *entries]
+        additions["read_scope"] = sorted([*directories.get("read_scope", ()), *entries])
         directories = {"read_scope": [entry for entry in entries if entry.endswith("/**")]}
     additions["programs"] = _programs(usage, view)
-    return {key: list(dict.fromkeys(entries)) for key, entries in additions.items() if entries}
+    return {key: list(dict.fromkeys(additions[key])) for key in KEYS if additions.get(key)}
 
 
 def _view_with(policy: Policy, envelope: Envelope, argv: Argv, cwd: str, additions: Additions) -> View:

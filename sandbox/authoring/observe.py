@@ -33,7 +33,7 @@ _SEATBELT_OPERATIONS = {
     "process-exec": strace.EXECUTE,
     "network-outbound": strace.CONNECT,
 }
-_SECONDS_BETWEEN_NEWS = 5
+_FIRST_NEWS = 3.0  # seconds
 
 
 class Observation(NamedTuple):
@@ -105,13 +105,13 @@ def _pipe_to(reader: strace.Reader, on_progress: Callable[[int], None] | None) -
     """A FIFO, since the trace is large and quotes what the command sends, which must reach no disk."""
 
     def drain(descriptor: int) -> None:
-        told = time.monotonic()
+        began, due = time.monotonic(), _FIRST_NEWS
         with open(descriptor, encoding="latin-1") as lines:
             for line in lines:
                 reader.feed(line)
-                if on_progress and time.monotonic() - told > _SECONDS_BETWEEN_NEWS:
+                if on_progress and (elapsed := time.monotonic() - began) > due:
                     on_progress(len(reader.accesses))
-                    told = time.monotonic()
+                    due = elapsed + min(elapsed, 30)
 
     with contextlib.closing(RunDirectory()) as directory:
         path = f"{directory.path}/trace"

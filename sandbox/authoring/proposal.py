@@ -55,11 +55,13 @@ def propose(policy: Policy, task: str, argv: Argv, backend: str) -> Proposal:
             break
     if _status(first):
         doubts.append(f"the command exited {_status(first)} while it was watched, and may have stopped early")
+    # Its stray writes are what is being learned, and no denial.
+    outcome = first.outcome._replace(ending=first.outcome.ending._replace(discarded=[]))
     return Proposal(
         draft,
         additions or {},
         doubts,
-        [denial for denial in denials_of(first) if denial.operation != "list"],
+        [denial for denial in denials_of(first._replace(outcome=outcome)) if denial.operation != "list"],
         [relative_to(path, policy.workspace) for path in unread if is_secret(path, first.view)],
     )
 

@@ -40,7 +40,7 @@ def entries_for(paths: Collection[str], view: View, *, share: float) -> list[str
                 yield from cover(path)
         yield from _files_in(directory, files, view)
 
-    return list(cover(view.workspace))
+    return sorted(cover(view.workspace))
 
 
 def _is_mostly_used(directory: str, most_files: float, view: View) -> bool:

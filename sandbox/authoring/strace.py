@@ -45,19 +45,12 @@ _SENDS = ("sendto", "sendmsg", "sendmmsg")
 _CALLS = (*_PATH_CALLS, *_CLONES, *_SENDS, "fchdir", "connect", "bind", "landlock_restrict_self")
 # -xx spells every string in hex, so no name that the command chooses can pass for strace's syntax.
 # A `?` lets a call be one that this architecture lacks.
-OPTIONS = (
-    "-f",
-    "-qq",
-    "-y",
-    "-xx",
-    "-s300",
-    "-esignal=none",
-    "-etrace=" + ",".join(f"?{name}" for name in _CALLS),
-)
+_TRACED = ",".join(f"?{name}" for name in _CALLS)
+OPTIONS = ("-f", "-q", "-y", "-xx", "-s300", "--pidns-translation", "-esignal=none", f"-etrace={_TRACED}")
 
-_LINE = re.compile(r"(\d+) +(?:<\.\.\. \w+ resumed>|(?=\w+\())(.*)")
+_LINE = re.compile(r"(\d+) +(<\.\.\. \w+ resumed>)?(.*)")
 _UNFINISHED = re.compile(r" <(?:unfinished|pid changed to (\d+)) \.\.\.>$")
-_RESULT = re.compile(r" = (?:-1 (E\w+)|\d)")
+_RESULT = re.compile(r" = (?:-1 (?P<error>E\w+)|(?P<value>\d+)(?: /\* (?P<outer_pid>\d+) in )?)")
 _PATH = re.compile(r'(?:(AT_FDCWD|\d+)(?:<([^>]*)>)?, )?"([^"]*)"')
 _STRING = re.compile(r'"([^"]*)"')
 _WRITING = re.compile(r"O_WRONLY|O_RDWR|O_CREAT|O_TRUNC")
@@ -88,29 +81,40 @@ class Reader:
         self.began = False
         self._entry = os.path.basename(entry)
         self._processes: dict[str, _Process] = {}
-        self._unborn: deque[tuple[str, _Process]] = deque()
+        self._unborn: dict[str, _Process] = {}  # by the parent that is inside a clone
+        self._unnamed: deque[_Process] = deque(maxlen=1)
 
     def feed(self, line: str) -> None:
         if not (match := _LINE.match(line)):
             return
-        pid, text = match.groups()
-        if pid not in self._processes:
-            # A clone returns a pid of the sandbox's namespace, so children are matched by their order.
-            self._processes[pid] = self._unborn.popleft()[1] if self._unborn else _Process()
-        process = self._processes[pid]
+        pid, resumed, text = match.groups()
+        process = self._processes.get(pid) or self._adopt(pid)
+        if text.startswith("+++"):
+            del self._processes[pid]
+            return
         if text.partition("(")[0] in _CLONES:
-            self._unborn.append((pid, _Process(process, shares_directory="CLONE_FS" in text)))
-        text, process.unfinished = process.unfinished + text if "<... " in line else text, ""
+            self._unborn[pid] = _Process(process, shares_directory="CLONE_FS" in text)
+        text, process.unfinished = process.unfinished + text if resumed else text, ""
         if pause := _UNFINISHED.search(text):  # a thread that execs takes its leader's pid
             self._processes.get(pause[1], process).unfinished = text[: pause.start()]
             return
         name, _, arguments = text.partition("(")
         result = _RESULT.search(arguments)
-        if name in _CLONES and (not result or result[1]):
-            stillborn = next((entry for entry in reversed(self._unborn) if entry[0] == pid), None)
-            self._unborn = deque(entry for entry in self._unborn if entry is not stillborn)
+        if name in _CLONES:
+            child = self._unborn.pop(pid, None) or _Process(process)
+            if result and not result["error"]:
+                self._processes.setdefault(result["outer_pid"] or result["value"], child)
+                self._unnamed.extend(() if result["outer_pid"] else [child])
         elif result:
-            self._call(process, name, arguments[: result.start()], result[1])
+            self._call(process, name, arguments[: result.start()], result["error"])
+
+    def _adopt(self, pid: str) -> _Process:
+        """A child that runs before its parent's clone returns, or whose pid strace could not translate."""
+        if self._unborn:
+            self._processes[pid] = self._unborn.pop(next(iter(self._unborn)))
+        else:
+            self._processes[pid] = self._unnamed.pop() if self._unnamed else _Process()
+        return self._processes[pid]
 
     def _call(self, process: _Process, name: str, arguments: str, error: str | None) -> None:
         if name in _PATH_CALLS:

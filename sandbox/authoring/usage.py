@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sandbox.authoring import strace
 from sandbox.authoring.observe import Observation
 from sandbox.host.files import ancestors, is_within
+from sandbox.policy.access import SCRATCH
 from sandbox.policy.scopes import resolve
 from sandbox.runtime.ledger import TOUCHED
 
@@ -20,7 +21,7 @@ class Usage(NamedTuple):
 
     opened: set[str]  # read or executed, with the links on the way
     sought: set[str]  # asked for by name, but not opened
-    noticed: set[str]  # directories, and the files that a walk over one came across
+    noticed: set[str]  # directories, the files that a walk over one came across, and caches
     written: set[str]  # a change that outlasts the command, named by the first thing that is new
     temporary: set[str]  # made and removed again
     new_directories: set[str]  # those of the written and temporary ones that are directories
@@ -49,6 +50,9 @@ def usage_of(observation: Observation) -> Usage:
     crawled = {path for path in listed if visits[path] and visits[path] >= _SHARE_OF_A_CRAWL * _size(path)}
     sought = {path for path in seen - opened - directories if os.path.dirname(path) not in crawled}
     sought |= {path for path in directories if not _size(path) and os.path.dirname(path) not in crawled}
+    # A cache that is granted would be copied for every run, so it is granted only if the result needs it.
+    caches = {path for path in opened | sought if observation.view.rules.decide(path).access == SCRATCH}
+    opened, sought = opened - caches, sought - caches
 
     changed = [change.path for change in ending.changes if change.kind != TOUCHED] + ending.discarded
     touched = {_first_new(path) for path in inside(*strace.CHANGES)}
