@@ -1,6 +1,10 @@
 # What every task reads on macOS: the system's programs and libraries, and the few public files
 # that they need. Never /System itself: /System/Volumes/Data holds every user's files.
 reads:
+  - /private/etc/ssl/cert.pem
+  - /private/etc/ssl/certs
+  - /opt/homebrew/etc/ca-certificates
+  - /usr/local/etc/ca-certificates
   - /bin
   - /sbin
   - /usr/bin
@@ -52,13 +56,6 @@ reads:
   - /usr/local/share
   - /usr/local/etc/gitconfig
   - /usr/local/etc/openssl@3/openssl.cnf
-
-# Added for a task that may use the network.
-network_reads:
-  - /private/etc/ssl/cert.pem
-  - /private/etc/ssl/certs
-  - /opt/homebrew/etc/ca-certificates
-  - /usr/local/etc/ca-certificates
 
 installs:
   - {marker: conda-meta, programs_in: [bin, lib, go], reads: ["{bin,lib,libexec,include,share,ssl,go,*-apple-*}"]}

@@ -24,9 +24,7 @@ reads:
   - /etc/ssl/openssl.cnf
   - /etc/crypto-policies
   - /etc/java-*
-
-# Added for a task that may use the network.
-network_reads:
+  # Public certificates. npm and pnpm stop if their settings name a bundle that cannot be read.
   - /etc/ssl/certs
   - /etc/ssl/cert.pem
   - /etc/ca-certificates/extracted

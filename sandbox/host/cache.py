@@ -18,7 +18,13 @@ from sandbox.host.state import PACKAGE, state_directory, state_root
 
 _MOST_ENTRIES = 512
 # The ctime tells two installations of one version apart.
-_BUILD = (__version__, sys.version, PACKAGE, os.stat(f"{PACKAGE}/__init__.py").st_ctime_ns)
+_BUILD = (
+    __version__,
+    sys.version,
+    sys.getfilesystemencoding(),
+    PACKAGE,
+    os.stat(f"{PACKAGE}/__init__.py").st_ctime_ns,
+)
 
 T = TypeVar("T")
 

@@ -1,6 +1,7 @@
 """YAML as a tree of nodes that know their line. Nothing in it is ever constructed or run."""
 
 import codecs
+import os
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, NoReturn
 
@@ -13,6 +14,12 @@ MOST_NODES = 100_000
 DEEPEST = 32
 _CORE_TAG = "tag:yaml.org,2002:"
 _QUOTE_HINT = 'Check the indentation, and quote entries that start with * or !, as in "**/*.ts".'
+_PASTED = {
+    "\t": "Indent with spaces, not tabs.",
+    "\u00a0": "Replace the no-break spaces (U+00A0) here with plain ones.",
+    "```": "Remove the Markdown fence (```).",
+    "<<<<<<<": "Resolve the merge conflict.",
+}
 
 
 class Node(NamedTuple):
@@ -41,7 +48,7 @@ class Node(NamedTuple):
         value: str = self.raw.value
         if "\0" in value or any("\ud800" <= char <= "\udfff" for char in value):
             self.fail(f"{what} holds a NUL or half a surrogate pair", "Write the character itself.")
-        return value
+        return os.fsdecode(value.encode())  # paths and arguments keep their bytes in any locale
 
     def items(self) -> list["Node"]:
         """A list's items. One value stands for a list of one, and no value for an empty one."""
@@ -89,9 +96,9 @@ def read_document(path: str, content: bytes) -> Node:
         raw = yaml.compose(text, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
+        nearby = "".join(text.split("\n")[max(line - 2, 0) : line])
         problem = " ".join(filter(None, (error.context, error.problem)))
-        fix = "Indent with spaces, not tabs." if tabbed else _QUOTE_HINT
+        fix = next((hint for sign, hint in _PASTED.items() if sign in nearby), _QUOTE_HINT)
         raise SbxError(f"{path}:{line}: invalid YAML: {problem}", fix) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1

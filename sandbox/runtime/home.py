@@ -34,7 +34,7 @@ def stage_home_writes(view: View, home: str, skeleton: str) -> None:
     cursor = view.rules.cursor(view.home)
     if not (cursor.access == WRITE or cursor.leads_to_write_scope) or not view.is_rebuilt(view.home):
         return
-    for entry in list(os.scandir(home)):
+    for entry in _entries(home):
         child = cursor.step(entry.name)
         wanted = child.access == WRITE or (child.leads_to_write_scope and not child.wildcard_may_write)
         if wanted and not entry.is_symlink() and entry.name != ".tmp":
@@ -45,3 +45,17 @@ def stage_home_writes(view: View, home: str, skeleton: str) -> None:
                 if not entry.is_dir() or not files.status_in(name, parent):
                     os.rename(entry.path, name, dst_dir_fd=parent)
                     os.symlink(f"{view.home}/{name}", entry.path)
+
+
+def lost_home_writes(view: View, home: str) -> list[str]:
+    """Without mounts, a granted file saved directly under the private HOME has no way to the real one."""
+    if view.is_rebuilt(view.home):
+        return []
+    cursor = view.rules.cursor(view.home)
+    saved = (entry.name for entry in _entries(home) if entry.is_file(follow_symlinks=False))
+    return [f"{view.home}/{name}" for name in saved if cursor.step(name).access == WRITE]
+
+
+def _entries(home: str) -> list[os.DirEntry[str]]:
+    os.chmod(home, 0o700)  # the command may have shut its owner out
+    return list(os.scandir(home))

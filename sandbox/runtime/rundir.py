@@ -28,10 +28,14 @@ class RunDirectory:
 
     def make_short_tmp(self) -> str:
         """A TMPDIR for a backend without mounts. A Unix socket's path must fit in about 100 bytes."""
-        base = os.path.realpath("/tmp") if os.access("/tmp", os.W_OK) else self.path
-        path = f"{base}/sbx-{os.urandom(6).hex()}"
+        path = f"{os.path.realpath('/tmp')}/sbx-{os.urandom(6).hex()}"
         os.symlink(path, f"{self.path}/{_SHORT_TMP}")
-        os.mkdir(path, 0o700)
+        try:
+            os.mkdir(path, 0o700)
+        except OSError:  # a read-only root, or another sandbox
+            os.unlink(f"{self.path}/{_SHORT_TMP}")
+            path = f"{self.path}/tmp"
+            os.mkdir(path, 0o700)
         return path
 
     def close(self) -> None:

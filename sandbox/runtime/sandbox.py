@@ -14,7 +14,7 @@ from sandbox.policy.access import WRITE
 from sandbox.runtime.apply import Conflict, apply_edits, workspace_lock
 from sandbox.runtime.edits import Edit, Pending, pending_edits
 from sandbox.runtime.headstart import HeadStart
-from sandbox.runtime.home import furnish_home, stage_home_writes
+from sandbox.runtime.home import furnish_home, lost_home_writes, stage_home_writes
 from sandbox.runtime.process import Exit, Process, ServeProxy, SetupFailed, Streams
 from sandbox.runtime.rundir import RunDirectory
 from sandbox.runtime.skeleton import Skeleton, frame_of
@@ -23,6 +23,9 @@ from sandbox.view.model import COPIED, LAYERED, MOUNTED, WHOLE, View
 if TYPE_CHECKING:
     from sandbox.runtime.limits import Watch
     from sandbox.runtime.relay import Relay, Sink
+
+# Without mounts a hidden file is refused, not absent, and git takes that for a fault.
+_WITHOUT_MOUNTS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
 
 class Running:
@@ -158,7 +161,8 @@ class Sandbox:
         home = self._launch.home
         redirected = {variable: f"{home}/.tmp/{name}" for variable, name in self.view.redirects.items()}
         return (
-            self.view.environment
+            ({} if self.view.layout.placement == MOUNTED else _WITHOUT_MOUNTS)
+            | self.view.environment
             | redirected
             | {"HOME": home, "TMPDIR": self._launch.tmp, "SBX_RUN_ID": self._run_id}
         )
@@ -166,7 +170,8 @@ class Sandbox:
     def pending(self) -> Pending:
         """The staged changes that have not been applied."""
         stage_home_writes(self.view, self.places.home, self.skeleton.root)
-        return pending_edits(self.skeleton)
+        edits, discarded = pending_edits(self.skeleton)
+        return Pending(edits, discarded + lost_home_writes(self.view, self.places.home))
 
     def apply(self, edits: list[Edit], *, all_or_nothing: bool) -> list[Conflict]:
         return apply_edits(

@@ -40,7 +40,7 @@ def resolve_view(
     profiles = load_profiles(platform)
     directories = search_path(cwd)
     installs = Installs(scopes, profiles, directories)
-    added = list(_system_rules(profiles.system, envelope, scopes, foreign=platform != sys.platform))
+    added = list(_system_rules(profiles.system, scopes, foreign=platform != sys.platform))
 
     entry_programs = {name: find_entry_program(name, cwd, own) for name in entry_names}
     executed = [
@@ -99,10 +99,9 @@ def lay_out(view: View, layout: Layout) -> View:
     return view._replace(layout=layout, nodes=nodes)
 
 
-def _system_rules(system: Profile, envelope: Envelope, scopes: Scopes, *, foreign: bool) -> Iterator[Rule]:
+def _system_rules(system: Profile, scopes: Scopes, *, foreign: bool) -> Iterator[Rule]:
     """For a `foreign` platform, this disk cannot say what exists or where a link leads."""
-    networked = envelope.external_side_effect != "denied"
-    for text in (*system.reads, *(system.network_reads if networked else ())):
+    for text in system.reads:
         path = expand_variables(text, scopes.home)
         if path and foreign and not has_wildcard(path):
             yield Rule(ADD_READ, path, (), "system", path)

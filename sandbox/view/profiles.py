@@ -25,7 +25,6 @@ class Profile(NamedTuple):
     variables: list[str]
     redirects: dict[str, str]
     home_files: dict[str, str]
-    network_reads: list[str]
     loaders: list[str]
 
 

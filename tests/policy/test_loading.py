@@ -41,6 +41,8 @@ FAULTS = {
     "other task": (CLEAN.replace(": t\n", ": tt\n"), "has no task 't'"),
     "two tasks": (TASK.rstrip(" ") + "  - task_class: t", ":3: the task 't' is defined twice"),
     "tabs": (CLEAN.replace("    read", "\tread"), "not tabs"),
+    "fence": (f"```yaml\n{CLEAN}```\n", "Markdown fence"),
+    "no-break space": (CLEAN.replace(": t", ":\u00a0t"), "no-break spaces"),
     "bare star": (TASK + "read_scope: [**/*.ts]", "quote entries"),
     "bare exclusion": (TASK + "read_scope:\n      - !src/x", ":4: YAML reads `!src/x` as a tag"),
     "python tag": (TASK + "env: !!python/object/apply:os.getcwd []", "as a tag"),
@@ -84,6 +86,14 @@ def test_faults_are_named(project, content, message):
     assert str(project / "sbx.yaml") in result.stderr
     assert message in result.stderr
     assert "hunter2" not in result.stderr
+
+
+def test_non_ascii_scope_in_an_ascii_locale(project):
+    project.write({"café/menu": "soup"})
+    project.policy(read_scope="café/**")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for env in ({}, ascii_only):
+        assert ok(project.exec("cat", "café/menu", env=env)) == "soup"
 
 
 def test_missing_policy(project):
