@@ -2,7 +2,8 @@
 
 import pytest
 from approvals.people import guard, refused, sign, waiting
-from harness import ok
+from conftest import guarantees
+from harness import ok, unavailable
 
 from sandbox import api
 from sandbox.host.errors import SbxError
@@ -89,3 +90,14 @@ def test_anything_can_be_approved(in_process):
     with pytest.raises(NotApproved, match="the diff changed"):
         step("-old\n+other\n")
     assert step("-old\n+new\n")["key"] == policy.owners["release-manager"][0]
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_a_plugin_starts_once_for_each_approval(project, backend):
+    if guarantees(backend) is None:
+        unavailable(f"the {backend} backend does not start here")
+    guard(project, top={"plugins": {"p": {"task": "t", "command": ["sh", "-c", "cat src/a.txt >&2; cat"]}}})
+    start = ("mcp", "run", "--backend", backend, "p")
+    sign(project, refused(project.sbx(*start), "needs the approval"))
+    assert "alpha" in project.sbx(*start).stderr
+    refused(project.sbx(*start), "already used")
