@@ -160,6 +160,7 @@ def test_output_is_bounded_and_redacted_and_bad_input_loses_nothing(project):
             ("invalid", "search", {"pattern": "("}),
             ("2 times", "edit_file", {"path": "out/dos.txt", "old_text": "b", "new_text": "c"}),
             ("not in it", "edit_file", {"path": "out/dos.txt", "old_text": "z", "new_text": "c"}),
+            ("names a directory", "write_file", {"path": "out/new/", "content": ""}),
             ("argv", "run", {"argv": "ls -l"}),
             ("not found", "run", {"argv": ["no-such-program"]}),
             ("not in a git repository", "git_status", {}),

@@ -131,3 +131,9 @@ def test_inputs_stay_text_however_the_file_was_saved():
     for content in (clean, "\ufeff# saved on Windows\r\n" + clean.replace("\n", "\r\n")):
         (step,) = parse_workflow("flow", content.encode(), {"m": value}, TOOLS)
         assert step.arguments == {"argv": ["echo", value, "1.10", "no"]}
+
+
+def test_json_escapes_are_read_as_json():
+    arguments = {"message": "é \U0001f600 \\ud83d\\ude00"}
+    content = json.dumps([{"tool": "git_commit", "with": arguments}]).encode()
+    assert parse_workflow("flow.json", content, {}, TOOLS)[0].arguments == arguments

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import threading
 
@@ -11,6 +12,8 @@ from sandbox.mcp.serve.call import Call
 from sandbox.records.redact import Redactor, redactor_for
 from sandbox.runtime.process import Exit
 from sandbox.runtime.sandbox import Sandbox
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def capture(
@@ -53,15 +56,16 @@ def capture_run(request: Request, call: Call, *, most: int, stdin: str = "") -> 
 
 class _Output:
     def __init__(self, source: int, redactor: Redactor, most: int) -> None:
+        self._redactor = redactor
         self._most_head = most // 3
         self._most_tail = most - self._most_head
         self._head = self._tail = b""
         self._size = 0
-        self.reader = threading.Thread(target=self._read, args=(source, redactor), daemon=True)
+        self.reader = threading.Thread(target=self._read, args=(source,), daemon=True)
         self.reader.start()
 
-    def _read(self, source: int, redactor: Redactor) -> None:
-        stream = redactor.stream()
+    def _read(self, source: int) -> None:
+        stream = self._redactor.stream()
         with closing(source):
             while chunk := os.read(source, 1 << 16):
                 self._keep(stream.feed(chunk))
@@ -76,4 +80,5 @@ class _Output:
     def text(self) -> str:
         missing = self._size - len(self._head) - len(self._tail)
         gap = f"\n[{missing:,} bytes left out]\n".encode() if missing else b""
-        return (self._head + gap + self._tail).decode(errors="replace")
+        plain = _COLOUR.sub("", (self._head + gap + self._tail).decode(errors="replace"))
+        return self._redactor.text(plain)  # a colour code may have split a secret

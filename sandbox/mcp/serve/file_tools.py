@@ -116,6 +116,8 @@ class WriteFile(Tool):
 
     def perform(self, session: Session, call: Call) -> Reply:
         path = writable(session.view, self.path)
+        if self.path.endswith("/"):
+            raise Failure("the path names a directory", "Write a file in it, which makes the directory.")
         session.files.change("write", path, call, content=self.content)
         return Reply(f"Wrote {shown(session.view, path)} ({len(self.content.encode())} bytes).")
 

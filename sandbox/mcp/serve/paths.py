@@ -19,7 +19,7 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 def shown(view: View, path: str) -> str:
-    return printable(relative_to(path, view.workspace))
+    return printable(relative_to(path.replace("//", "/"), view.workspace))
 
 
 def readable(view: View, path: str, *, or_leads_there: bool = False) -> str:

@@ -1,5 +1,6 @@
 """Read a workflow: a short list of steps, in YAML or JSON."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ LARGEST_WORKFLOW = 1 << 18
 BUILT_IN = f"{PROFILES}/workflows"
 _MOST_STEPS = 100
 _KINDS = ("check", "tool", APPROVAL)
+_ESCAPE = re.compile(rb"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 _INPUT = re.compile(r"\$\{\{\s*(.*?)\s*\}\}")
 
 
@@ -39,6 +41,10 @@ def parse_workflow(
         raise SbxError(f"{path} is larger than 256 KiB", "Split it into several workflows.")
     if not content.strip():
         raise SbxError(f"{path}:1: the file is empty", "List its steps, as in `steps: [{check: all}]`.")
+    if path.endswith(".json"):  # YAML reads all of JSON but an escaped surrogate pair
+        content = _ESCAPE.sub(
+            lambda match: json.loads(b'"%b"' % match[1]).encode() if match[1] else match[0], content
+        )
     root = read_document(path, content)
     keys = {"steps": root} if root.is_list else root.mapping("a workflow", ("version", "inputs", "steps"))
     if "version" in keys and keys["version"].text("version") != "1":
