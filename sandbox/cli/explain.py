@@ -1,6 +1,8 @@
 """sbx explain"""
 
 import itertools
+import shutil
+import sys
 from typing import Any
 
 import click
@@ -15,6 +17,7 @@ from sandbox.cli.output import print_json, print_line, print_table
 from sandbox.policy.model import Envelope, Policy
 from sandbox.policy.scopes import RUNS_LATER
 
+_HEADERS = ("Task", "Reads", "Writes", "Commands", "Side effects", "Stays with people")
 _ALWAYS_SHOWN = ("read_scope", "write_scope", "command_scope", "external_side_effect")
 _GUARDED = (
     ("hidden unless an entry spells the name", ".env, .env.*, .git"),
@@ -37,9 +40,22 @@ def command(task: str | None, as_json: bool, **options: Any) -> int:
     elif as_json:
         print_json({"policy": policy.path, "tasks": [_data(policy, task) for task in policy.tasks.values()]})
     else:
-        headers = ["Task", "Reads", "Writes", "Commands", "Side effects", "Stays with people"]
-        print_table(headers, [_row(policy, envelope) for envelope in policy.tasks.values()], ruled=True)
+        _print_matrix([_row(policy, envelope) for envelope in policy.tasks.values()])
     return 0
+
+
+def _print_matrix(rows: list[list[list[str]]]) -> None:
+    """In a terminal so narrow that paths would break, the tasks go one under another."""
+    columns = (itertools.chain(*cells) for cells in zip(*rows, strict=True))
+    needed = sum(3 + max(map(len, " ".join(lines).split())) for lines in columns)
+    if not sys.stdout.isatty() or needed + len(_HEADERS) * 2 <= shutil.get_terminal_size().columns:
+        print_table(_HEADERS, rows, ruled=True)
+        return
+    for name, *cells in rows:
+        print_line(" ".join(name), "bold")
+        print_table(
+            [], [(f"  {header}", ", ".join(cell)) for header, cell in zip(_HEADERS[1:], cells, strict=True)]
+        )
 
 
 def _plugins(policy: Policy, envelope: Envelope) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import os
 
 from harness import REFERENCE_POLICY, SECRET, ok
 
@@ -18,6 +19,14 @@ def test_the_matrix_has_each_task_and_what_stays_with_people(project):
     assert "\x1b" not in output
     tasks = json.loads(ok(project.sbx("explain", "--json")))["tasks"]
     assert [task["task_class"] for task in tasks][::4] == ["code-change", "publish"]
+
+
+def test_a_narrow_terminal_breaks_no_path(project):
+    project.write({"sbx.yaml": REFERENCE_POLICY})
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as reader, open(terminal, "wb") as writer:
+        ok(project.sbx("explain", stdout=writer, env={"COLUMNS": "80"}))
+        assert b"artifacts/test-results/**" in reader.read(4096)
 
 
 def test_a_task_that_cannot_start_is_still_explained(project):

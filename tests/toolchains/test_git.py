@@ -25,7 +25,7 @@ def test_git_reads_with_its_attributes_and_ignores_but_cannot_write(repository):
     repository.write({"src/a.txt": "\tindented\n", "src/debug.log": ""})
     assert ok(repository.exec("git", "status", "--short", "src")) == " M src/a.txt\n"
     assert "tab in indent" in repository.exec("git", "diff", "--check", "src").stdout
-    assert "Read-only file system" in repository.exec("git", "add", "src").stderr
+    assert "index.lock" in repository.exec("git", "add", "src").stderr
 
 
 def test_the_profile_does_not_grant_the_repository(repository):
