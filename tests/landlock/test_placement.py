@@ -129,3 +129,18 @@ def test_a_plugins_edit_works_or_is_explained(project, scope, edited):
         stderr = plugin.communicate()[1]
     assert reply["result"].get("isError", False) != edited
     assert ("saved by a rename as many editors do: docs/notes.md" in stderr) != edited
+
+
+def test_a_granted_file_replaced_in_the_private_home_fails_the_run(project):
+    project.write({".toolrc": "old\n"}, project.home)
+    project.policy(write_scope=["~/.toolrc"])
+    ok(project.sh("echo new > ~/.toolrc"))
+    assert project.sh("sed -i s/new/lost/ ~/.toolrc").returncode == 123
+    assert (project.home / ".toolrc").read_text() == "new\n"
+
+
+def test_the_example_passes_with_its_env_file(project):
+    project.use_example("shop")
+    result = project.exec("pnpm", "test", task="verification")
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout
+    assert "answers on loopback" in (project / "artifacts/test-results/test-report.xml").read_text()
