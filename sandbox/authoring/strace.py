@@ -6,6 +6,8 @@ import re
 from collections import deque
 from typing import NamedTuple
 
+from sandbox.host.files import read_small
+
 # Operations on a path:
 READ, LIST, LOOK, EXECUTE, WRITE, MAKE_DIRECTORY, REMOVE = (
     "read",
@@ -46,11 +48,11 @@ _CALLS = (*_PATH_CALLS, *_CLONES, *_SENDS, "fchdir", "connect", "bind", "landloc
 # -xx spells every string in hex, so no name that the command chooses can pass for strace's syntax.
 # A `?` lets a call be one that this architecture lacks.
 _TRACED = ",".join(f"?{name}" for name in _CALLS)
-OPTIONS = ("-f", "-q", "-y", "-xx", "-s300", "--pidns-translation", "-esignal=none", f"-etrace={_TRACED}")
+OPTIONS = ("-f", "-q", "-y", "-xx", "-s300", "-esignal=none", f"-etrace={_TRACED}")
 
 _LINE = re.compile(r"(\d+) +(<\.\.\. \w+ resumed>)?(.*)")
 _UNFINISHED = re.compile(r" <(?:unfinished|pid changed to (\d+)) \.\.\.>$")
-_RESULT = re.compile(r" = (?:-1 (?P<error>E\w+)|(?P<value>\d+)(?: /\* (?P<outer_pid>\d+) in )?)")
+_RESULT = re.compile(r" = (?:-1 (E\w+)|\d)")
 _PATH = re.compile(r'(?:(AT_FDCWD|\d+)(?:<([^>]*)>)?, )?"([^"]*)"')
 _STRING = re.compile(r'"([^"]*)"')
 _WRITING = re.compile(r"O_WRONLY|O_RDWR|O_CREAT|O_TRUNC")
@@ -81,40 +83,39 @@ class Reader:
         self.began = False
         self._entry = os.path.basename(entry)
         self._processes: dict[str, _Process] = {}
-        self._unborn: dict[str, _Process] = {}  # by the parent that is inside a clone
-        self._unnamed: deque[_Process] = deque(maxlen=1)
+        self._unborn: deque[_Process] = deque(maxlen=100)
+        self._last_to_clone = _Process()
 
     def feed(self, line: str) -> None:
         if not (match := _LINE.match(line)):
             return
         pid, resumed, text = match.groups()
-        process = self._processes.get(pid) or self._adopt(pid)
         if text.startswith("+++"):
-            del self._processes[pid]
+            self._processes.pop(pid, None)
             return
-        if text.partition("(")[0] in _CLONES:
-            self._unborn[pid] = _Process(process, shares_directory="CLONE_FS" in text)
+        if pid not in self._processes:
+            self._processes[pid] = self._newcomer(pid)
+        process = self._processes[pid]
+        if process.program and text.partition("(")[0] in _CLONES:
+            self._last_to_clone = process
+            self._unborn.extend(() if "CLONE_THREAD" in text else [_Process(process)])
         text, process.unfinished = process.unfinished + text if resumed else text, ""
         if pause := _UNFINISHED.search(text):  # a thread that execs takes its leader's pid
             self._processes.get(pause[1], process).unfinished = text[: pause.start()]
-            return
-        name, _, arguments = text.partition("(")
-        result = _RESULT.search(arguments)
-        if name in _CLONES:
-            child = self._unborn.pop(pid, None) or _Process(process)
-            if result and not result["error"]:
-                self._processes.setdefault(result["outer_pid"] or result["value"], child)
-                self._unnamed.extend(() if result["outer_pid"] else [child])
-        elif result:
-            self._call(process, name, arguments[: result.start()], result["error"])
+        elif result := _RESULT.search(text):
+            name, _, arguments = text[: result.start()].partition("(")
+            self._call(process, name, arguments, result[1])
 
-    def _adopt(self, pid: str) -> _Process:
-        """A child that runs before its parent's clone returns, or whose pid strace could not translate."""
-        if self._unborn:
-            self._processes[pid] = self._unborn.pop(next(iter(self._unborn)))
-        else:
-            self._processes[pid] = self._unnamed.pop() if self._unnamed else _Process()
-        return self._processes[pid]
+    def _newcomer(self, pid: str) -> _Process:
+        """A clone returns a pid of the sandbox's namespace, and strace's translation is very slow.
+
+        So a process is taken for the child of the latest fork. If two forks cross, its exec and its
+        first call with AT_FDCWD put that right. A thread may be silent for long, but then it is alive.
+        """
+        leader = re.search(rb"^Tgid:\s+(\d+)", read_small(f"/proc/{pid}/status") or b"", re.MULTILINE)
+        if leader and (process := self._processes.get(leader[1].decode())):
+            return _Process(process, shares_directory=True)
+        return self._unborn.pop() if self._unborn else _Process(self._last_to_clone)
 
     def _call(self, process: _Process, name: str, arguments: str, error: str | None) -> None:
         if name in _PATH_CALLS:

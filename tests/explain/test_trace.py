@@ -128,6 +128,19 @@ def test_a_name_cannot_pass_for_markup_or_trace_syntax(project):
     assert "\x1b" not in result.stderr
 
 
+def test_threads_and_children_keep_their_own_directories(project):
+    project.write({"one": "", "two": ""})
+    result = project.python(
+        "import os, subprocess, threading, time\n"
+        "for _ in range(3): threading.Thread(target=time.sleep, args=[60], daemon=True).start()\n"
+        "go = threading.Event()\n"
+        "late = threading.Thread(target=lambda: (go.wait(), os.access('../one', os.R_OK), time.sleep(0.2)))\n"
+        "late.start(); subprocess.run(['sh', '-c', 'cat two']); os.chdir('src'); go.set()",
+        **TRACE,
+    )
+    assert denied(result) == ["read two (asked by cat)", "read one (asked by python3)"]
+
+
 def test_a_signal_reaches_the_traced_command(project):
     script = "trap 'exit 9' TERM; touch out/ready; sleep 60 & wait"
     with project.spawn("exec", "--task", "t", "--trace", "--", "sh", "-c", script) as process:
@@ -157,7 +170,7 @@ def test_the_launcher_is_left_out_and_children_inherit_the_directory():
 2 landlock_restrict_self(7, 0) = 0
 2 execve(0x7f00, 0x7f10, 0x7f20) = 0
 1 open("/keeper", O_RDONLY) = -1 ENOENT (No such file or directory)
-2 clone3({flags=CLONE_FS}, 88) = 7 /* 9 in strace's PID NS */
+2 clone3({flags=CLONE_FS|CLONE_THREAD}, 88) = 7
 2 chdir("sub") = 0
 2 vfork( <unfinished ...>
 3 execve("./tool", ["tool"], 0x1 <unfinished ...>
@@ -165,7 +178,7 @@ def test_the_launcher_is_left_out_and_children_inherit_the_directory():
 3 <... execve resumed>) = 0
 3 rename("a", "/b") = -1 EROFS (Read-only file system)
 9 mkdir("c", 0777) = 0""".splitlines():
-        reader.feed(line)
+        reader.feed(f"9999999{line}")  # pids that no process has
     assert reader.accesses == {
         Access("look", "/w/sub", None): "sh",
         Access("mkdir", "/w/sub/c", None): "sh",
