@@ -295,12 +295,14 @@ class Run:
             )
         return ended
 
-    def sync(self, sandbox: Sandbox | None = None, *, succeeded: bool = True) -> Synced:
+    def sync(
+        self, sandbox: Sandbox | None = None, *, succeeded: bool = True, only: str | None = None
+    ) -> Synced:
         """Apply the staged writes now, for a server whose reply must be true.
 
         Under `staged`, each sync is all or nothing. What is not applied is taken back in the sandbox.
         """
-        return self._writes.sync(sandbox or self.sandbox, succeeded=succeeded)
+        return self._writes.sync(sandbox or self.sandbox, succeeded=succeeded, only=only)
 
     def finish(self, status: int, problems: Sequence[str] = ()) -> Outcome:
         """End every process, take the evidence, apply what may be applied, and write the receipt."""

@@ -25,9 +25,10 @@ class Pending(NamedTuple):
     discarded: list[str]  # outside the write scope, or not fit to apply
 
 
-def pending_edits(skeleton: Skeleton) -> Pending:
-    comparison = _Comparison(skeleton)
-    for path, origin in list(skeleton.origins.items()):
+def pending_edits(skeleton: Skeleton, only: str | None = None) -> Pending:
+    """With `only`, the one file that can have changed, the cost does not grow with the skeleton."""
+    comparison = _Comparison(skeleton, only)
+    for path, origin in skeleton.around(only) if only else list(skeleton.origins.items()):
         above = skeleton.origins.get(os.path.dirname(path)) if path != "/" else None
         if comparison.is_open(origin) and not (above and comparison.is_open(above)):
             comparison.top(origin)
@@ -37,8 +38,9 @@ def pending_edits(skeleton: Skeleton) -> Pending:
 
 
 class _Comparison:
-    def __init__(self, skeleton: Skeleton) -> None:
+    def __init__(self, skeleton: Skeleton, only: str | None) -> None:
         self._skeleton = skeleton
+        self._only = only
         self.edits: list[Edit] = []
         self.discarded: list[str] = []
 
@@ -90,7 +92,8 @@ class _Comparison:
         files.make_accessible(name, parent, now)
         with files.closing(files.open_child(name, parent)) as directory:
             known = self._skeleton.children.get(path, set())
-            for child_name in sorted(known.union(os.listdir(directory))):
+            on_the_way = files.names_of(self._only[len(path) :])[:1] if self._only else []
+            for child_name in on_the_way or sorted(known.union(os.listdir(directory))):
                 child = cursor.step(child_name)
                 own_tmp = origin and origin.node.private and child_name not in known and child.access == NONE
                 if not own_tmp or (child.leads_to_write_scope and not child.wildcard_may_write):

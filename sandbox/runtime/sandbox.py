@@ -167,10 +167,10 @@ class Sandbox:
             | {"HOME": home, "TMPDIR": self._launch.tmp, "SBX_RUN_ID": self._run_id}
         )
 
-    def pending(self) -> Pending:
+    def pending(self, only: str | None = None) -> Pending:
         """The staged changes that have not been applied."""
         stage_home_writes(self.view, self.places.home, self.skeleton.root)
-        edits, discarded = pending_edits(self.skeleton)
+        edits, discarded = pending_edits(self.skeleton, only)
         return Pending(edits, discarded + lost_home_writes(self.view, self.places.home))
 
     def apply(self, edits: list[Edit], *, all_or_nothing: bool) -> list[Conflict]:

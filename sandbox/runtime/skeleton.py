@@ -79,11 +79,19 @@ class Skeleton:
         if name:
             self.children.setdefault(directory, set()).add(name)
 
-    def refresh(self) -> None:
+    def around(self, path: str) -> list[tuple[str, Origin]]:
+        """What lies above, at and beneath `path`, each directory before what is in it."""
+        paths = [path]
+        for directory in paths:
+            paths += (os.path.join(directory, name) for name in self.children.get(directory, ()))
+        above = reversed(list(files.ancestors(path)))
+        return [(place, self.origins[place]) for place in (*above, *paths) if place in self.origins]
+
+    def refresh(self, only: str | None = None) -> None:
         """Show a running command what the host has changed in the copied part of its scopes."""
         if self.view.layout.snapshot:
             return  # it was approved as it is
-        for path, origin in list(self.origins.items()):
+        for path, origin in self.around(only) if only else list(self.origins.items()):
             node = origin.node
             watched = (
                 node.cursor.granted_by_policy or files.is_within(path, self.view.workspace) or node.staged

@@ -32,8 +32,8 @@ class Writes:
     def withholds(self, *, failed: bool) -> bool:
         return self._dry_run or (self._all_or_nothing and failed)
 
-    def sync(self, sandbox: Sandbox, *, succeeded: bool) -> Synced:
-        pending = sandbox.pending()
+    def sync(self, sandbox: Sandbox, *, succeeded: bool, only: str | None) -> Synced:
+        pending = sandbox.pending(only)
         withheld = self.withholds(failed=not succeeded or bool(pending.discarded))
         conflicts = [] if withheld else self.apply(sandbox, pending)
         for path in sorted([*(edit.path for edit in pending.edits), *pending.discarded]):
