@@ -22,8 +22,8 @@ from sandbox.records.receipt import read_predicate
 from sandbox.records.store import DIFF_FILE, RECEIPT
 from sandbox.records.summary import as_lines
 
-_IN_COLUMNS = {"version", "time", "kind", "run_id", "task", "status", "outcome", "reason", "prev", "hash"}
-_WENT_WELL = ("ok", "running", "")
+_NOT_REPEATED = {"version", "time", "kind", "run_id", "task", "outcome", "event", "signature", "prev", "hash"}
+_WENT_WELL = ("ok", "running", "requested", "approved", "spent", "")
 _WIDEST = 200
 
 
@@ -78,7 +78,7 @@ def command(
         if as_json:
             print_json(pruned._asdict())
         else:
-            print_line(f"removed the records of {pruned.runs} runs, and {pruned.entries} entries of the log")
+            print_line(f"stored runs removed: {pruned.runs}; log entries removed: {pruned.entries}")
     elif run:
         _show_run(records, run, as_json)
     elif as_json:
@@ -127,7 +127,7 @@ def _with_outcome(entry: Entry, records: str) -> Entry:
 def _outcome(entry: Entry) -> str:
     if "status" in entry and "outcome" not in entry:
         return f"exit {entry['status']}" if entry["status"] else "ok"
-    return str(entry.get("outcome") or entry.get("reason") or "")
+    return str(entry.get("outcome") or entry.get("event") or entry.get("reason") or "")
 
 
 def _went_wrong(entry: Entry) -> bool:
@@ -141,7 +141,7 @@ def _subject(entry: Entry) -> str:
     if "tool" in entry:
         client = f" from {entry['client']}" if entry.get("client") else ""
         return f"{entry['tool']}{client} {json.dumps(entry.get('arguments', {}), ensure_ascii=False)}"
-    return " ".join(f"{key}={value}" for key, value in entry.items() if key not in _IN_COLUMNS)
+    return " ".join(f"{key}={value}" for key, value in entry.items() if key not in _NOT_REPEATED)
 
 
 def _print_entries(entries: list[Entry]) -> None:

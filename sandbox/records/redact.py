@@ -29,7 +29,7 @@ _SHAPES: tuple[tuple[str, bytes, bytes], ...] = (
         "private-key",
         b"PRIVATE KEY",
         rb"-----BEGIN[A-Z ]{0,20} PRIVATE KEY(?: BLOCK)?-----"
-        rb"(?:%b{32,16000}+(?:-----END[A-Z ]{1,40}-----)?|%b{0,32}\Z)" % (_KEY_BODY, _KEY_BODY),
+        rb"(?:%b{32,16000}(?:-----END[A-Z ]{1,40}-----)?|%b{0,32}\Z)" % (_KEY_BODY, _KEY_BODY),
     ),
 )
 _LONGEST_SHAPE = 1 << 14
