@@ -34,7 +34,8 @@ class FileSandbox:
         self._start(run.sandbox)
 
     def _start(self, sandbox: Sandbox) -> None:
-        self._worker = self._current.enter_context(contextlib.closing(Worker(sandbox)))
+        self._worker = Worker(sandbox)
+        self._current.callback(lambda: self._worker.close())
         view = sandbox.view
         self._bound = {
             node.path: node.status.st_ino
@@ -52,8 +53,11 @@ class FileSandbox:
 
     def _renew(self) -> None:
         """A running sandbox can take no new mount."""
-        self._current.close()
-        self._start(self._current.enter_context(self._run.own_sandbox(self._run.envelope, [BASE_PYTHON])))
+        with contextlib.ExitStack() as new:  # made first, so that a failure leaves the old one working
+            sandbox = new.enter_context(self._run.own_sandbox(self._run.envelope, [BASE_PYTHON]))
+            self._current.close()
+            self._current = new.pop_all()
+        self._start(sandbox)
 
     def read(self, operation: str, path: str, call: Call, **arguments: Any) -> Any:
         with call.holding(self._lock):
@@ -68,9 +72,9 @@ class FileSandbox:
             try:
                 result = self._ask(operation, path, None, arguments)  # cancelling would leave half a file
             except Failure:
-                self._run.sync(sandbox, succeeded=False)
+                self._run.sync(sandbox, succeeded=False, only=path)
                 raise
-            if problems := self._run.sync(sandbox).problems:
+            if problems := self._run.sync(sandbox, only=path).problems:
                 raise Failure("; ".join(problems), "Read the file again, then repeat the change.")
             return result
 
@@ -89,10 +93,16 @@ class FileSandbox:
             raise Failure(describe(error), fix) from None
 
     def _catch_up(self, path: str) -> None:
-        if not self._worker.is_alive or any(_inode(place) != was for place, was in self._bound.items()):
+        sandbox = self._worker.sandbox
+        if not self._worker.is_alive:
+            self._worker.close()
+            self._worker = Worker(sandbox)
+        if sandbox.view.layout.snapshot:
+            return  # it was approved as it is
+        if any(_inode(place) != was for place, was in self._bound.items()):
             self._renew()
             return
-        self._worker.sandbox.skeleton.refresh()
+        sandbox.skeleton.refresh(path)
         if self._lacks(path):
             self._renew()
 

@@ -1,15 +1,17 @@
 """read_file, list_files, search, write_file and edit_file."""
 
+import functools
 from typing import Annotated
 
 from pydantic import Field
 
+from sandbox.host.files import names_of
 from sandbox.host.text import some_of
 from sandbox.mcp.serve.call import MOST_TEXT, Call, Failure, Reply
 from sandbox.mcp.serve.paths import glob_expression, readable, shown, writable
 from sandbox.mcp.serve.session import Session
 from sandbox.mcp.serve.tool import Content, Path, Text, Tool
-from sandbox.policy.access import NONE
+from sandbox.policy.access import NONE, Cursor
 
 _MOST_FILES = 1000
 _MOST_MATCHES = 200
@@ -58,13 +60,14 @@ class ListFiles(Tool):
     def perform(self, session: Session, call: Call) -> Reply:
         view = session.view
         root = readable(view, self.path, or_leads_there=True)
+        cursor = view.rules.cursor(root)
         found = session.files.read(
             "list_files", root, call, glob=glob_expression(self.glob), most=_MOST_FILES + 1
         )
         lines = [
             shown(view, root + name) + "/" * is_directory
             for name, is_directory in found[:_MOST_FILES]
-            if _is_granted(session, root + name)
+            if _is_granted(cursor, name)
         ]
         return Reply(_listing(lines, len(found) > _MOST_FILES, "No file."))
 
@@ -82,6 +85,7 @@ class Search(Tool):
     def perform(self, session: Session, call: Call) -> Reply:
         view = session.view
         root = readable(view, self.path, or_leads_there=True)
+        cursor = view.rules.cursor(root)
         call.report("searching")
         result = session.files.read(
             "search",
@@ -96,12 +100,10 @@ class Search(Tool):
         lines = [
             f"{shown(view, root + name)}:{number}: {session.redact(line)[:_LONGEST_MATCH].rstrip()}"
             for name, number, line in result["found"][:_MOST_MATCHES]
-            if _is_granted(session, root + name)
+            if _is_granted(cursor, name)
         ]
         text = _listing(lines, len(result["found"]) > _MOST_MATCHES, "No match.")
-        skipped = [
-            shown(view, root + name) for name in result["too_large"] if _is_granted(session, root + name)
-        ]
+        skipped = [shown(view, root + name) for name in result["too_large"] if _is_granted(cursor, name)]
         return Reply(
             f"{text}\n[Larger than 16 MiB, so not searched: {some_of(skipped)}]" if skipped else text
         )
@@ -139,9 +141,9 @@ class EditFile(Tool):
         return Reply(f"Edited {shown(session.view, path)} in {count} place{'s' * (count > 1)}.")
 
 
-def _is_granted(session: Session, path: str) -> bool:
+def _is_granted(root: Cursor, path: str) -> bool:
     """The kernel cannot hide a guarded name that appeared in a granted directory after the start."""
-    return session.view.rules.decide(path).access != NONE
+    return functools.reduce(Cursor.step, names_of(path), root).access != NONE
 
 
 def _fitting(lines: list[str]) -> int:
