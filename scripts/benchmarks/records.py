@@ -24,7 +24,7 @@ def long_log():
         work = {
             name: runner(it, it.program, "exec", "-t", "t", "--", "true") for name, it in projects.items()
         }
-        times = medians(work, 40)
+        times = medians(work, 100)
         show_ratio("launch with 100,000 audit entries / with none", times, "full", "empty", at_most=1.1)
         detail = f"{each * 1000:.3f} ms / {times['empty'] * 1000:.1f} ms"
         show(
