@@ -29,6 +29,11 @@ class Registry(http.server.BaseHTTPRequestHandler):
         self.server.files[self.path] = self.note()
         self.answer(201, b"")
 
+    def do_POST(self):
+        """Turns an upload down without reading it, which resets the connection."""
+        self.close_connection = True
+        self.answer(401, b"bad token")
+
     def note(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         while self.headers.get("Transfer-Encoding") and (size := int(self.rfile.readline(), 16)):
@@ -50,6 +55,9 @@ class Registry(http.server.BaseHTTPRequestHandler):
 
 class UpstreamProxy(Registry):
     """Connects to nothing: it answers a tunnel's requests itself."""
+
+    def do_DELETE(self):
+        self.answer(407, b"")
 
     def do_CONNECT(self):
         self.note()

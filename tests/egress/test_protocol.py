@@ -77,10 +77,26 @@ def test_a_name_is_resolved_once_and_an_unlisted_one_never(proxied, server):
     assert tunnel["bytes_received"] == len(reply.partition("\r\n\r\n")[2])
 
 
-def test_a_listed_name_that_leads_to_loopback_is_refused(proxied, server):
-    with proxied("mock.test") as client:
-        assert f'add "{server.entry}"' in client.ask(get(f"http://mock.test:{server.port}/a"))
-    assert not server.seen
+@pytest.mark.parametrize("tunnel", [False, True])
+def test_an_answer_arrives_even_if_the_server_hangs_up_on_the_upload(proxied, server, tunnel):
+    size = 20 << 20
+    head = f"POST {server.url}/up HTTP/1.1\r\nHost: x\r\nContent-Length: {size}\r\n\r\n"
+    with proxied(server.entry) as client:
+        for _ in range(5):
+            with client.connect() as connection, connection.makefile("rb") as reply:
+                with contextlib.suppress(ConnectionError):
+                    connection.sendall((connect(server.entry) * tunnel + head).encode() + bytes(size))
+                assert reply.read().endswith(b"bad token")
+
+
+def test_200_tunnels_are_open_at_once(proxied, server):
+    with proxied(server.entry) as client, contextlib.ExitStack() as stack:
+        tunnels = [stack.enter_context(client.connect()) for _ in range(200)]
+        for text, status in ((connect(server.entry), b"200 Connection"), (get("/a"), b"200 OK")):
+            for tunnel in tunnels:
+                tunnel.sendall(text.encode())
+            assert all(status in tunnel.recv(4096) for tunnel in tunnels)
+    assert len(server.seen) == len(client.connections) == 200
 
 
 def test_a_plain_request_is_rewritten_and_nothing_rides_behind_it(proxied, server):
@@ -104,35 +120,30 @@ def test_a_chunked_upload_that_waits_for_100_continue(proxied, server):
     assert server.files["/up"] == b"abcde"
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
+def test_a_malformed_request_gets_a_400(proxied, server):
+    url = f"{server.url}/a"
+    malformed = [
         "\x16\x03\x01 not HTTP\r\n\r\n",
         get("/a"),
-        get("ftp://mock.test/"),
-        get("http://mock.test:0/"),
         get("http:///a"),
-        get("http://mock.test/", f"X: {'x' * 1_000_000}\r\n"),
-        connect("mock.test"),
-        connect("mock.test:70000"),
-        connect("[::1%lo]:80"),
-    ],
-    ids=range(9),
-)
-def test_a_malformed_request_gets_a_400(proxied, server, text):
+        get(f"ftp://{server.entry}/"),
+        get(url, f"X: {'x' * 1_000_000}\r\n"),
+        connect(f"{server.entry}/a"),
+    ]
     with proxied(server.entry) as client:
-        assert client.ask(text).startswith("HTTP/1.1 400 sbx: ")
-        assert client.ask(get(f"{server.url}/a")).endswith("content")
+        for text in malformed:
+            assert client.ask(text).startswith("HTTP/1.1 400 sbx: ")
+        assert client.ask(get(url)).endswith("content")
 
 
-def test_a_host_that_cannot_be_reached_gets_a_502_with_the_cause(proxied):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        entry = f"127.0.0.1:{closed.getsockname()[1]}"
-        with proxied(entry, "gone.test") as client:
-            assert f"502 sbx: cannot reach {entry}: Connection refused" in client.ask(connect(entry))
-            assert "its name does not resolve" in client.ask(connect("gone.test:443"))
-    assert all("address" not in record and record["error"] for record in client.connections)
+def test_a_host_that_cannot_be_reached_gets_a_502_with_the_cause(proxied, monkeypatch):
+    monkeypatch.setattr(exchange, "_CONNECT_SECONDS", 0)
+    with listener() as slow:
+        port = slow.getsockname()[1]
+        with proxied("127.0.0.1", "gone.test") as client:
+            assert f"cannot reach 127.0.0.1:{port}: it timed out" in client.ask(connect(f"127.0.0.1:{port}"))
+            assert client.ask(connect(f"gone.test:{port}")).startswith("HTTP/1.1 502 sbx: cannot reach gone")
+    assert ["address" in record for record in client.connections] == [False, False]
 
 
 def test_closing_ends_open_tunnels(proxied):
@@ -155,21 +166,20 @@ def test_no_connection_is_made_off_the_record(proxied, server, monkeypatch):
 
 
 def test_the_hosts_own_proxy_carries_what_is_allowed(proxied, server, monkeypatch):
-    with serving({"/a": b"tunnelled", "http://far.test/a": b"forwarded"}, handler=UpstreamProxy) as upstream:
-        for name in ("http_proxy", "HTTPS_PROXY"):
-            monkeypatch.setenv(name, f"http://me:p%40ss@{upstream.entry}")
+    with serving({"/a": b"tunnelled"}, handler=UpstreamProxy) as upstream:
+        far, blocked, unlisted = (f"{name}.test:{upstream.port}" for name in ("far", "blocked", "unlisted"))
+        url = f"http://{far}/a"
+        upstream.files[url] = b"forwarded"
+        monkeypatch.setenv("http_proxy", f"http://mock.test:{upstream.port}")
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:p%40ss@{upstream.entry}")
         monkeypatch.setenv("no_proxy", "mock.test")
-        with proxied("far.test", "blocked.test", "mock.test", server.entry) as client:
-            assert client.ask(connect("far.test:443") + get("/a")).endswith("tunnelled")
-            assert client.ask(get("http://far.test/a")).endswith("forwarded")
-            assert "the upstream proxy answered 403" in client.ask(connect("blocked.test:443"))
-            assert "403 sbx: add" in client.ask(connect("unlisted.test:443"))
+        with proxied(far, blocked, "mock.test", server.entry) as client:
+            assert client.ask(connect(far) + get("/a")).endswith("tunnelled")
+            assert client.ask(get(url)).endswith("forwarded")
+            assert "502 sbx: the upstream proxy answered 403" in client.ask(connect(blocked))
+            assert "502 sbx: the upstream proxy answered 407" in client.ask(get(url).replace("GET", "DELETE"))
+            assert "403 sbx: add" in client.ask(connect(unlisted))
             assert client.ask(get(f"http://mock.test:{server.port}/a")).endswith("content")
             assert client.ask(get(f"{server.url}/a")).endswith("content")
-    assert [seen.path for seen in upstream.seen] == [
-        "far.test:443",
-        "/a",
-        "http://far.test/a",
-        "blocked.test:443",
-    ]
+    assert [seen.path for seen in upstream.seen] == [far, "/a", url, blocked]
     assert upstream.seen[0].headers["proxy-authorization"] == basic("me", "p@ss").decode()

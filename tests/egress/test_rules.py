@@ -8,6 +8,7 @@ import pytest
 
 from sandbox.policy.hosts import parse_host_entry
 from sandbox.runtime.egress.rules import HostRules, Refused, is_public, parse_destination
+from sandbox.runtime.egress.upstream import Upstreams
 
 PUBLIC = "93.184.216.34"
 NOT_PUBLIC = [
@@ -19,9 +20,7 @@ NOT_PUBLIC = [
 
 
 def route(network, authority, resolver=lambda host: [PUBLIC]):
-    rules, destination = HostRules(network), parse_destination(authority)
-    rules.check_host(destination)
-    return rules.permitted(destination, resolver(destination.host))
+    return HostRules(network).route(parse_destination(authority), resolver)
 
 
 def reaches(*arguments):
@@ -65,6 +64,40 @@ def test_an_address_that_is_not_public_must_be_listed_itself(address):
 @pytest.mark.parametrize("address", [PUBLIC, "2606:2800::1", "64:ff9b::5db8:d822"])
 def test_public_addresses(address):
     assert is_public(ipaddress.ip_address(address))
+
+
+@pytest.mark.parametrize("network", [[], ["example.com"]])
+def test_an_address_that_is_asked_for_directly_is_held_to_the_same_rule(network):
+    assert not reaches(network, "10.1.2.3:443")
+    assert route([*network, "10.1.2.3"], "10.1.2.3:443") == ["10.1.2.3"]
+
+
+@pytest.mark.parametrize("authority", ["a.test", "a.test:0", "a.test:70000", "[::1%lo]:80", ":80", "a..b:80"])
+def test_a_malformed_destination(authority):
+    with pytest.raises(ValueError):
+        parse_destination(authority)
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "authority", "direct"),
+    [
+        ("", "a.test:443", False),
+        ("", "localhost:80", True),
+        ("", "[::1]:80", True),
+        ("*", "a.test:443", True),
+        ("b.test, A.test", "www.a.test:443", True),
+        ("*.a.test", "www.a.test:443", True),
+        (".a.test", "nota.test:443", False),
+        ("a.test:443", "a.test:443", True),
+        ("a.test:443", "a.test:80", False),
+        ("10.0.0.0/8", "10.1.2.3:443", True),
+        ("10.0.0.0/8,fd00::/8", f"{PUBLIC}:443", False),
+    ],
+)
+def test_no_proxy(in_process, monkeypatch, no_proxy, authority, direct):
+    monkeypatch.setenv("all_proxy", "proxy.test:3128")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    assert (Upstreams().towards(parse_destination(authority), "https") is None) is direct
 
 
 def test_only_the_public_part_of_a_mixed_answer_is_used():

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
@@ -95,10 +96,11 @@ def test_a_denied_task_has_no_proxy(project):
 def test_the_upstream_proxys_password_stays_outside(project):
     networked(project, "registry.test", env=["*"])
     assert "hunter2" not in ok(project.exec("env", env={"https_proxy": "http://me:hunter2@proxy.test"}))
-    result = project.exec("true", env={"https_proxy": "socks5://me:hunter2@proxy.test"})
-    assert result.returncode == 125
-    assert "https_proxy does not name an http://" in result.stderr
-    assert "hunter2" not in result.stderr
+    for unusable in ("socks5://me:hunter2@proxy.test", "https://me:hunter2@proxy.test", "me:hunter2@a..b"):
+        result = project.exec("true", env={"https_proxy": unusable})
+        assert result.returncode == 125
+        assert "https_proxy does not name an http:// proxy" in result.stderr
+        assert "hunter2" not in result.stderr
 
 
 def test_the_hosts_certificates_arrive_without_their_keys(anywhere):
@@ -112,6 +114,16 @@ def test_the_hosts_certificates_arrive_without_their_keys(anywhere):
         )
     assert output.startswith("content-----BEGIN CERTIFICATE")
     assert "PRIVATE" not in output
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"])
+def test_a_directory_of_certificates(project, variable):
+    certificate = make_certificate(project.home / "ca.pem")
+    subprocess.run([project.use_tool("openssl"), "rehash", project.home], check=True)
+    with serving({"/a": b"content"}, certificate=certificate) as server:
+        networked(project, server.entry)
+        script = f'curl -sS --capath "${variable}" {server.url}/a'
+        assert ok(project.sh(script, env={variable: str(project.home)})) == "content"
 
 
 def test_a_planted_link_is_no_certificate(project):

@@ -2,7 +2,6 @@
 
 import os
 import socket
-from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 from sandbox.host.text import say
@@ -18,7 +17,7 @@ _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _MOST_REFUSALS_TOLD = 20
 
 
-def resolve_name(host: str) -> list[str]:
+def _resolve(host: str) -> list[str]:
     return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
@@ -48,14 +47,7 @@ class Passage:
 
 
 class Egress:
-    def __init__(
-        self,
-        envelope: Envelope,
-        *,
-        shared_loopback: bool,
-        dry_run: bool = False,
-        resolve: Callable[[str], Sequence[str]] = resolve_name,
-    ) -> None:
+    def __init__(self, envelope: Envelope, *, shared_loopback: bool, dry_run: bool = False) -> None:
         """On a `shared_loopback` any process of the host can connect, so the proxy asks for a password."""
         self.connections: list[Record] = []
         self._password = os.urandom(16).hex() if shared_loopback else None
@@ -64,7 +56,7 @@ class Egress:
         self._terms = Terms(
             rules=HostRules(envelope.network),
             upstreams=Upstreams(),
-            resolve=resolve,
+            resolve=_resolve,
             credential=basic("sbx", self._password) if self._password else None,
             dry_run=dry_run,
             connections=self.connections,

@@ -8,8 +8,9 @@ from sandbox.host.text import say
 from sandbox.policy.scopes import Scopes
 from sandbox.view.model import View
 
-_FILE_VARIABLES = (
+_VARIABLES = (
     "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
     "NIX_SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -21,7 +22,6 @@ _FILE_VARIABLES = (
     "CARGO_HTTP_CAINFO",
     "AWS_CA_BUNDLE",
 )
-_DIRECTORY_VARIABLE = "SSL_CERT_DIR"
 _PLACE = ".sbx-certificates"
 _LARGEST_BUNDLE = 16 << 20
 # Only these blocks are copied: a PEM file may hold a private key too.
@@ -35,7 +35,7 @@ def supply_certificates(view: View, home: str, seen_home: str) -> dict[str, str]
     set_by_task = {entry.partition("=")[0] for entry in view.envelope.env if "=" in entry}
     named = {
         variable: os.environ[variable]
-        for variable in (*_FILE_VARIABLES, _DIRECTORY_VARIABLE)
+        for variable in _VARIABLES
         if os.environ.get(variable) and variable not in set_by_task
     }
     variables: dict[str, str] = {}
@@ -44,8 +44,10 @@ def supply_certificates(view: View, home: str, seen_home: str) -> dict[str, str]
         if source not in copies:
             copy = f"{_PLACE}/{variable}"
             os.makedirs(f"{home}/{_PLACE}", exist_ok=True)
-            copier = _copy_directories if variable == _DIRECTORY_VARIABLE else _copy_file
-            if not copier(scopes, source, f"{home}/{copy}") and variable != _DIRECTORY_VARIABLE:
+            is_directory = variable == "SSL_CERT_DIR" or os.path.isdir(source)
+            if is_directory:
+                _copy_directories(scopes, source, f"{home}/{copy}")
+            elif not _copy_file(scopes, source, f"{home}/{copy}"):
                 say(f"{variable} is not passed on: {source} cannot be read, or holds no PEM certificate")
                 continue
             copies[source] = f"{seen_home}/{copy}"
@@ -61,12 +63,9 @@ def _copy_file(scopes: Scopes, source: str, target: str) -> bool:
     return bool(blocks)
 
 
-def _copy_directories(scopes: Scopes, sources: str, target: str) -> bool:
+def _copy_directories(scopes: Scopes, sources: str, target: str) -> None:
     os.mkdir(target)
-    copied = [
-        _copy_file(scopes, f"{directory}/{name}", f"{target}/{name}")
-        for directory in sources.split(os.pathsep)
-        if os.path.isdir(directory) and os.access(directory, os.R_OK)
-        for name in filter(_HASHED_NAME.fullmatch, os.listdir(directory))
-    ]
-    return any(copied)
+    for directory in sources.split(os.pathsep):
+        if os.path.isdir(directory) and os.access(directory, os.R_OK):
+            for name in filter(_HASHED_NAME.fullmatch, os.listdir(directory)):
+                _copy_file(scopes, f"{directory}/{name}", f"{target}/{name}")

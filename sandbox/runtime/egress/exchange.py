@@ -5,15 +5,13 @@ import contextlib
 import hmac
 import os
 import re
-import socket
-import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, NamedTuple
 
 import h11
 
 from sandbox.host.text import printable
-from sandbox.runtime.egress.rules import Destination, HostRules, Refused, parse_destination
+from sandbox.runtime.egress.rules import Destination, HostRules, Refused, Resolver, parse_destination
 from sandbox.runtime.egress.upstream import Upstream, Upstreams
 from sandbox.runtime.egress.wire import Peer
 
@@ -33,7 +31,7 @@ class Terms(NamedTuple):
 
     rules: HostRules
     upstreams: Upstreams
-    resolve: Callable[[str], Sequence[str]]  # raises OSError
+    resolve: Resolver
     credential: bytes | None
     dry_run: bool
     connections: list[Record]
@@ -57,6 +55,7 @@ class Exchange:
         try:
             with contextlib.suppress(OSError, h11.ProtocolError):  # one side has gone
                 await self._answer()
+            await self._client.linger()
         finally:
             self._client.close()
             if self._remote:
@@ -69,8 +68,6 @@ class Exchange:
         except _Failure as failure:
             self._record["error"] = str(failure)
             await self._reply(failure.status, str(failure))
-        await self._client.linger()
-        await self._client.flush()
 
     async def _serve(self) -> None:
         try:
@@ -100,41 +97,33 @@ class Exchange:
             raise _Failure(407, "this proxy serves one run, whose http_proxy holds the credential")
 
     async def _connect(self, destination: Destination, upstream: Upstream | None) -> Peer:
-        if len(self._terms.connections) >= MOST_CONNECTIONS:
+        terms = self._terms
+        if len(terms.connections) >= MOST_CONNECTIONS:
             raise _Failure(503, f"a run may make {MOST_CONNECTIONS} connections")
         self._record |= destination._asdict() | {"allowed": False, "bytes_sent": 0, "bytes_received": 0}
-        self._terms.connections.append(self._record)
+        terms.connections.append(self._record)
         try:
-            addresses = await self._addresses(destination)
+            if terms.dry_run:
+                raise Refused("a dry run reaches no host")
+            addresses = await asyncio.to_thread(terms.rules.route, destination, terms.resolve)
         except Refused as refusal:
-            self._terms.on_refusal(destination, str(refusal))
+            terms.on_refusal(destination, str(refusal))
             raise _Failure(403, str(refusal)) from None
         self._record["allowed"] = True
-        routes = [upstream] if upstream else [Upstream(a, destination.port, False, []) for a in addresses]
-        cause = "its name does not resolve"
-        for route in routes:
+        port, cause = destination.port, "its name does not resolve"
+        if upstream:  # often it alone can resolve the name
+            port = upstream.place.port
+            addresses = list(await asyncio.to_thread(upstream.place.look_up, terms.resolve))
+        for address in addresses:
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    streams = await asyncio.open_connection(route.host, route.port, ssl=route.tls or None)
+                    remote = await Peer.connect(address, port)
             except OSError as error:
-                cause = _cause_of(error)
+                cause = os.strerror(error.errno) if error.errno else "it timed out"
                 continue
-            self._record["address"] = "upstream proxy" if upstream else route.host
-            return Peer(streams, h11.CLIENT)
+            self._record["address"] = "upstream proxy" if upstream else address
+            return remote
         raise _Failure(502, f"cannot reach {'the upstream proxy' if upstream else destination}: {cause}")
-
-    async def _addresses(self, destination: Destination) -> list[str]:
-        terms = self._terms
-        if terms.dry_run:
-            raise Refused("a dry run reaches no host")
-        terms.rules.check_host(destination)
-        if destination.address:
-            return terms.rules.permitted(destination, [destination.host])
-        try:
-            resolved = await asyncio.to_thread(terms.resolve, destination.host)
-        except OSError:
-            return []  # behind an upstream proxy, often only that can resolve a name
-        return terms.rules.permitted(destination, resolved)
 
     async def _tunnel(self, destination: Destination, remote: Peer, upstream: Upstream | None) -> None:
         client = self._client
@@ -148,12 +137,9 @@ class Exchange:
             if response.status_code // 100 != 2:
                 raise _Failure(502, f"the upstream proxy answered {response.status_code}")
         await client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
-        upload = asyncio.create_task(_upload(client, remote))
-        try:
+        async with _uploading(client.pass_tunnel, remote) as upload:
             await remote.pass_tunnel(client)
             await upload
-        finally:
-            upload.cancel()
 
     async def _forward(
         self,
@@ -169,20 +155,17 @@ class Exchange:
         if upstream:
             path, headers = f"http://{authority}{path}", headers + upstream.headers
         await remote.send(h11.Request(method=request.method, target=path, headers=headers))
-        # Both ways at once: a server may answer before it has read the body.
-        upload = asyncio.create_task(_upload_body(client, remote))
-        try:
+        async with _uploading(client.pass_body, remote):
             while not isinstance(response := await remote.receive(), h11.Response):
                 if response.status_code == 100 and client.http.they_are_waiting_for_100_continue:
                     await client.send(h11.InformationalResponse(status_code=100, headers=[]))
+            if upstream and response.status_code == 407:  # the command would take it for sbx's own
+                raise _Failure(502, "the upstream proxy answered 407")
             headers = [*_end_to_end(response.headers.raw_items()), _CLOSE]
             await client.send(
                 h11.Response(status_code=response.status_code, headers=headers, reason=response.reason)
             )
             await remote.pass_body(client)
-        finally:
-            upload.cancel()
-            await asyncio.wait([upload])
 
     async def _reply(self, status: int, cause: str) -> None:
         # Of a refused CONNECT, most clients show only the status line.
@@ -194,20 +177,22 @@ class Exchange:
         await self._client.send(h11.Data(data=text + b"\n"))
 
 
-async def _upload(client: Peer, remote: Peer) -> None:
-    try:
-        await client.pass_tunnel(remote)
-        await remote.flush()
-    except OSError:
-        remote.close()
+@contextlib.asynccontextmanager
+async def _uploading(copy: Callable[[Peer], Awaitable[None]], remote: Peer) -> AsyncIterator[Awaitable[None]]:
+    """Both ways at once: a server may answer, and hang up, before it has read what it is sent."""
 
-
-async def _upload_body(client: Peer, remote: Peer) -> None:
-    try:
-        await client.pass_body(remote)
-    except (OSError, h11.ProtocolError):
-        with contextlib.suppress(OSError):
+    async def upload() -> None:
+        try:
+            await copy(remote)
+        except (OSError, h11.ProtocolError):
             remote.end_writing()
+
+    task = asyncio.create_task(upload())
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
 
 
 def _target_of(request: h11.Request) -> tuple[Destination, str | None]:
@@ -226,9 +211,3 @@ def _end_to_end(headers: Headers) -> Headers:
     # Given both, the next hop might frame the body by the one that h11 ignored.
     dropped = _HOP_BY_HOP | {b"host"} | ({b"content-length"} if b"transfer-encoding" in names else set())
     return [h for h in headers if h[0].lower() not in dropped and not h[0].lower().startswith(b"proxy-")]
-
-
-def _cause_of(error: OSError) -> str:
-    if isinstance(error, ssl.SSLError | socket.gaierror):
-        return str(error.strerror)
-    return os.strerror(error.errno) if error.errno else str(error) or "it timed out"

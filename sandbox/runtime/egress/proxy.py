@@ -47,7 +47,6 @@ class Proxy:
         for task in left:
             task.cancel()
         await asyncio.gather(*left, return_exceptions=True)
-        await asyncio.sleep(0)  # a transport closes its socket on the next turn
 
     async def _accept(self) -> None:
         while True:
@@ -59,10 +58,6 @@ class Proxy:
             except OSError:  # out of descriptors, or the client has already gone
                 await asyncio.sleep(0.05)
                 continue
-            exchange = asyncio.create_task(self._exchange(connection))
+            exchange = asyncio.create_task(Exchange(self._terms, Peer(connection, h11.SERVER)).run())
             self._exchanges.add(exchange)
             exchange.add_done_callback(self._exchanges.discard)
-
-    async def _exchange(self, connection: socket.socket) -> None:
-        client = Peer(await asyncio.open_connection(sock=connection), h11.SERVER)
-        await Exchange(self._terms, client).run()

@@ -2,12 +2,13 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sandbox.policy.hosts import HostEntry, canonical_host, parse_host_entry
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Resolver = Callable[[str], Sequence[str]]  # raises OSError
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _AUTHORITY = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+)(?::([0-9]{1,5}))?")
@@ -35,6 +36,13 @@ class Destination(NamedTuple):
         except ValueError:
             return None
 
+    def look_up(self, resolve: Resolver) -> Sequence[str]:
+        """Empty if the name does not resolve."""
+        try:
+            return [self.host] if self.address else resolve(self.host)
+        except OSError:
+            return []
+
 
 def parse_destination(authority: str, default_port: int | None = None) -> Destination:
     """Raises ValueError."""
@@ -58,14 +66,12 @@ class HostRules:
     def __init__(self, network: Sequence[str]) -> None:
         self._entries = [parse_host_entry(text) for text in network]
 
-    def check_host(self, destination: Destination) -> None:
-        """Comes before any lookup, since a lookup alone carries a name out."""
+    def route(self, destination: Destination, resolve: Resolver) -> list[str]:
+        """The addresses to connect to; none if the name does not resolve. Raises Refused."""
+        # Before any lookup, since a lookup alone carries a name out.
         if self._entries and not self._lists(destination):
             raise Refused(f'add "{destination}" to the task\'s network')
-
-    def permitted(self, destination: Destination, resolved: Iterable[str]) -> list[str]:
-        """Those of a host's addresses that may be connected to. Raises Refused if none may."""
-        addresses = [ipaddress.ip_address(text) for text in dict.fromkeys(resolved)]
+        addresses = [ipaddress.ip_address(text) for text in dict.fromkeys(destination.look_up(resolve))]
         is_listed_localhost = destination.host == "localhost" and self._lists(destination)
         allowed = [
             str(address)
@@ -74,7 +80,7 @@ class HostRules:
             or self._lists(Destination(str(address), destination.port))
             or (is_listed_localhost and address.is_loopback)
         ]
-        if not allowed:
+        if addresses and not allowed:
             entry = Destination(str(addresses[0]), destination.port)
             raise Refused(f'{entry.host} is not a public address; add "{entry}" to the task\'s network')
         return allowed

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from typing import Any
 
 import h11
@@ -12,21 +13,37 @@ _LINGER_SECONDS = 2
 
 
 class Peer:
-    def __init__(self, streams: tuple[asyncio.StreamReader, asyncio.StreamWriter], role: Any) -> None:
-        self._reader, self._writer = streams
+    """On a bare socket: once a write fails, asyncio's streams drop the answer that says why."""
+
+    def __init__(self, connection: socket.socket, role: Any) -> None:
+        self._socket = connection
+        self._loop = asyncio.get_running_loop()
         self.http = h11.Connection(role, max_incomplete_event_size=_LONGEST_HEAD)
         self.sent = 0
         self.received = 0
+        with contextlib.suppress(OSError):  # the peer has already gone
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    @classmethod
+    async def connect(cls, address: str, port: int) -> "Peer":
+        connection = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        try:
+            connection.setblocking(False)
+            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+        except BaseException:
+            connection.close()
+            raise
+        return cls(connection, h11.CLIENT)
 
     async def read(self) -> bytes:
-        data = await self._reader.read(_CHUNK)
+        await asyncio.sleep(0)  # a socket that is always ready must not starve the others
+        data = await self._loop.sock_recv(self._socket, _CHUNK)
         self.received += len(data)
         return data
 
     async def write(self, data: bytes) -> None:
-        self._writer.write(data)
-        self.sent += len(data)
-        await self._writer.drain()  # which is what keeps memory constant
+        self.sent += len(data)  # first, since a write that fails may have got partly out
+        await self._loop.sock_sendall(self._socket, data)
 
     async def receive(self) -> Any:
         while (event := self.http.next_event()) is h11.NEED_DATA:
@@ -48,20 +65,16 @@ class Peer:
         other.end_writing()
 
     def end_writing(self) -> None:
-        if self._writer.can_write_eof():
-            self._writer.write_eof()
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
 
     async def linger(self) -> None:
         """Closing with unread input resets the connection, and the peer would lose the reply."""
+        self.end_writing()
         with contextlib.suppress(OSError):  # a timeout is one
-            self.end_writing()
             async with asyncio.timeout(_LINGER_SECONDS):
                 while await self.read():
                     pass
 
-    async def flush(self) -> None:
-        self._writer.transport.set_write_buffer_limits(0)
-        await self._writer.drain()
-
     def close(self) -> None:
-        self._writer.transport.abort()
+        self._socket.close()
