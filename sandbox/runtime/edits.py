@@ -1,5 +1,6 @@
 """Compare the skeleton with how it began, and sort each difference by the write scope."""
 
+import contextlib
 import os
 import stat
 from typing import NamedTuple
@@ -97,7 +98,8 @@ class _Comparison:
                 child = cursor.step(child_name)
                 own_tmp = origin and origin.node.private and child_name not in known and child.access == NONE
                 if not own_tmp or (child.leads_to_write_scope and not child.wildcard_may_write):
-                    self._entry(os.path.join(path, child_name), child, child_name, directory)
+                    with contextlib.suppress(*files.ABSENT):  # a running command has just removed it
+                        self._entry(os.path.join(path, child_name), child, child_name, directory)
 
         if edit.before and origin and not replaces_file:
             if now.st_mode != origin.copy[0] and not origin.node.private:

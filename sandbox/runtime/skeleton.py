@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sandbox.backends.mounts import OWN_DIRECTORIES
 from sandbox.host import files
 from sandbox.host.files import Signature, signature
+from sandbox.policy.access import WRITE
 from sandbox.runtime.headstart import Frame
 from sandbox.view.model import COPY, MOUNTED, SPLIT, Node, View
 from sandbox.view.scan import Scanner
@@ -74,10 +75,17 @@ class Skeleton:
             os.close(os.open(name, os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent))
 
     def _record(self, node: Node, copy: os.stat_result, host: os.stat_result | None) -> None:
-        self.origins[node.path] = Origin(node, signature(copy), signature(host) if host else None)
-        directory, name = os.path.split(node.path)
+        self._remember(Origin(node, signature(copy), signature(host) if host else None))
+
+    def _remember(self, origin: Origin) -> None:
+        self.origins[origin.node.path] = origin
+        directory, name = os.path.split(origin.node.path)
         if name:
             self.children.setdefault(directory, set()).add(name)
+
+    def _forget(self, path: str) -> None:
+        self.origins.pop(path, None)
+        self.children.get(os.path.dirname(path), set()).discard(os.path.basename(path))
 
     def around(self, path: str) -> list[tuple[str, Origin]]:
         """What lies above, at and beneath `path`, each directory before what is in it."""
@@ -91,6 +99,7 @@ class Skeleton:
         """Show a running command what the host has changed in the copied part of its scopes."""
         if self.view.layout.snapshot:
             return  # it was approved as it is
+        vanished = []
         for path, origin in self.around(only) if only else list(self.origins.items()):
             node = origin.node
             watched = (
@@ -104,12 +113,21 @@ class Skeleton:
                 now = None
             if now == origin.host:
                 continue
-            if node.kind == SPLIT:
+            if node.kind == COPY:
+                if self._is_as_copied(origin):  # otherwise applying will report the conflict
+                    self.reset(path)
+            elif now and stat.S_ISDIR(now[0]):
                 self._refresh_listing(origin, now)
-            elif self._is_as_copied(origin):  # otherwise applying will report the conflict
-                self.reset(path)
+            else:
+                self.origins[path] = origin._replace(host=None)
+                vanished.append(path)
+        for path in sorted(vanished, reverse=True):
+            # One that is not empty holds a mount point, or what the command has yet to apply.
+            with contextlib.suppress(OSError), files.parent_of(self.root + path) as (parent, name):
+                os.rmdir(name, dir_fd=parent)
+                self._copy_afresh(path)
 
-    def _refresh_listing(self, origin: Origin, now: Signature | None) -> None:
+    def _refresh_listing(self, origin: Origin, now: Signature) -> None:
         path = origin.node.path
         self.origins[path] = origin._replace(host=now)
         with contextlib.suppress(OSError):
@@ -121,26 +139,61 @@ class Skeleton:
         status = files.status_of(self.root + origin.node.path)
         return status is not None and signature(status) == origin.copy
 
+    def settle(self, path: str, signatures: tuple[Signature, Signature] | None) -> None:
+        """Note that an edit is on the host. The command keeps its file, and may have written on since."""
+        if signatures:
+            self._remember(Origin(Node(path, COPY, self.view.rules.cursor(path), None), *signatures))
+        elif not self._keep_directory(path):
+            self._copy_afresh(path)
+
     def reset(self, path: str) -> None:
         """Make one path what the host has, whatever the command did to it."""
-        origin, here, host = self.origins.get(path), files.status_of(self.root + path), files.status_of(path)
+        origin = self.origins.get(path)
         if origin and origin.node.kind not in (COPY, SPLIT):
             return  # a mount point
-        is_directory = here is not None and stat.S_ISDIR(here.st_mode)
-        if here and is_directory and (origin or (host and stat.S_ISDIR(host.st_mode))):
-            # It stays, since the command may be using it. What is in it is reset path by path.
-            node = (
-                origin.node if origin else Node(path, SPLIT, self.view.rules.cursor(path), host, staged=True)
-            )
-            self._record(node, here, host)
-            return
-        with contextlib.suppress(*files.ABSENT, FileExistsError):  # the command is still running
-            if here:
+        if not self._keep_directory(path) and not (origin and self._rewrite(origin)):
+            with contextlib.suppress(*files.ABSENT):
                 self._remove(path)
-            self.origins.pop(path, None)
-            self.children.get(os.path.dirname(path), set()).discard(os.path.basename(path))
-            view = self.view
-            builder = TreeBuilder(view.rules, view.layout, view.workspace, view.home, Scanner(view.rules, ()))
+            self._copy_afresh(path)
+
+    def _keep_directory(self, path: str) -> bool:
+        """It stays, since the command may be using it. What is in it is dealt with path by path."""
+        origin, here, host = self.origins.get(path), files.status_of(self.root + path), files.status_of(path)
+        if not (here and stat.S_ISDIR(here.st_mode)):
+            return False
+        if origin and origin.node.kind == SPLIT:
+            self._record(origin.node, here, host)
+        elif host and stat.S_ISDIR(host.st_mode):
+            self._record(Node(path, SPLIT, self.view.rules.cursor(path), host, staged=True), here, host)
+        else:
+            return False
+        return True
+
+    def _rewrite(self, origin: Origin) -> bool:
+        """Where neither side replaced a file, nor does sbx: the command may hold it open for writing."""
+        node = origin.node
+        if node.access != WRITE or not origin.host or not stat.S_ISREG(origin.host[0]):
+            return False
+        flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with (
+            contextlib.suppress(OSError),
+            files.open_regular(node.path) as source,
+            files.parent_of(self.root + node.path) as (parent, name),
+            files.closing(os.open(name, flags, dir_fd=parent)) as target,
+        ):
+            here, host = os.fstat(target), os.fstat(source.fileno())
+            if (here.st_ino, here.st_nlink, host.st_ino) == (origin.copy[1], 1, origin.host[1]):
+                os.ftruncate(target, 0)
+                host = files.copy_content(source.fileno(), target)
+                self._record(node, os.fstat(target), host)
+                return True
+        return False
+
+    def _copy_afresh(self, path: str) -> None:
+        self._forget(path)
+        view = self.view
+        builder = TreeBuilder(view.rules, view.layout, view.workspace, view.home, Scanner(view.rules, ()))
+        with contextlib.suppress(*files.ABSENT, FileExistsError):  # the command is still running
             self._add(builder.copies_of(path))
 
     def _remove(self, path: str) -> None:

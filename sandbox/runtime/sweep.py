@@ -13,14 +13,15 @@ from sandbox.runtime.rundir import is_unfinished, remove_run_directory
 def sweep(workspace: str) -> None:
     live = state_directory("live")
     with writing_state():
-        names = os.listdir(live)
-    for name in names:
-        path = f"{live}/{name}"
+        paths = [f"{live}/{name}" for name in os.listdir(live)]
+    if any(map(is_unfinished, paths)):
+        finish_interrupted(workspace)
+    for path in paths:
         with contextlib.ExitStack() as stack:
             try:
                 lock = stack.enter_context(closing(os.open(path, os.O_RDONLY | os.O_DIRECTORY)))
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError:
                 continue
-            if not is_unfinished(path) or finish_interrupted(path, workspace):
+            if not is_unfinished(path):
                 remove_run_directory(path)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sandbox.host.files import relative_to
 from sandbox.host.text import some_of
-from sandbox.runtime.apply import Conflict
-from sandbox.runtime.edits import Pending
+from sandbox.runtime.apply import Applied, Conflict
+from sandbox.runtime.edits import Edit, Pending
 from sandbox.runtime.ledger import Ledger
 from sandbox.runtime.sandbox import Sandbox
 
@@ -35,21 +35,29 @@ class Writes:
     def sync(self, sandbox: Sandbox, *, succeeded: bool, only: str | None) -> Synced:
         pending = sandbox.pending(only)
         withheld = self.withholds(failed=not succeeded or bool(pending.discarded))
-        conflicts = [] if withheld else self.apply(sandbox, pending)
-        for path in sorted([*(edit.path for edit in pending.edits), *pending.discarded]):
-            sandbox.skeleton.reset(path)
+        applied = self._apply(sandbox, [] if withheld else pending.edits)
+        done = {edit.path for edit in applied.done}
+        for path in sorted(
+            {edit.path for edit in pending.edits}.union(pending.discarded) - applied.postponed
+        ):
+            if path in done:
+                sandbox.skeleton.settle(path, applied.signatures.get(path))
+            else:
+                sandbox.skeleton.reset(path)
         self.discarded += pending.discarded
-        problems = self.problems(pending.discarded, conflicts)
+        problems = self.problems(pending.discarded, applied.conflicts)
         if withheld and pending.edits:
             problems.append("the task's writes are all or nothing, so none was applied")
-        return Synced(pending.discarded, conflicts, problems)
+        return Synced(pending.discarded, applied.conflicts, problems)
 
     def apply(self, sandbox: Sandbox, pending: Pending) -> list[Conflict]:
-        conflicts = sandbox.apply(pending.edits, all_or_nothing=self._all_or_nothing)
-        failed = {conflict.path for conflict in conflicts}
-        self.ledger.note_applied(edit for edit in pending.edits if edit.path not in failed)
-        self.conflicts += conflicts
-        return conflicts
+        return self._apply(sandbox, pending.edits).conflicts
+
+    def _apply(self, sandbox: Sandbox, edits: list[Edit]) -> Applied:
+        applied = sandbox.apply(edits, all_or_nothing=self._all_or_nothing)
+        self.ledger.note_applied(applied.done)
+        self.conflicts += applied.conflicts
+        return applied
 
     def problems(self, discarded: list[str], conflicts: list[Conflict]) -> list[str]:
         problems = [str(conflict) for conflict in conflicts[:_MOST_NAMED]]

@@ -1,8 +1,10 @@
 """A kill or a full disk at any step of applying leaves whole files, and the next run makes all or nothing."""
 
 import itertools
+import marshal
 import os
 import shutil
+import subprocess
 import tempfile
 
 import pytest
@@ -34,6 +36,11 @@ sys.addaudithook(strike)
 """
 
 
+def struck_at(project, step, strike, script):
+    hook = {"PYTHONPATH": str(project.root / "hook"), "STRUCK": str(project.root / "struck")}
+    return project.sh(script, env=hook | {"STRIKE": strike, "STRIKE_AT": str(step)})
+
+
 @pytest.fixture(params=["one file system", "two file systems"])
 def interrupted(request, project):
     project.write({"hook/sitecustomize.py": SABOTEUR}, project.root)
@@ -52,8 +59,7 @@ def test_every_step(interrupted, strike):
         shutil.rmtree(project / "out", ignore_errors=True)
         project.write(BEFORE)
         before = snapshot(project / "out")
-        hook = {"PYTHONPATH": str(project.root / "hook"), "STRIKE": strike, "STRUCK": str(struck)}
-        result = project.sh(SCRIPT, env=hook | {"STRIKE_AT": str(step)})
+        result = struck_at(project, step, strike, SCRIPT)
         if not struck.exists():
             break
         struck.unlink()
@@ -69,3 +75,29 @@ def test_every_step(interrupted, strike):
     ok(result)
     assert snapshot(project / "out") == AFTER
     assert endings == {"finished", "undone"}
+
+
+def test_run_that_was_waiting_finishes_a_killed_one_first(project):
+    project.write({"hook/sitecustomize.py": SABOTEUR}, project.root)
+    project.write({"out/a": "old", "out/b": "old"})
+    project.policy(writes="staged")
+    script = "echo second > out/b; echo ready; read go; true"
+    with project.spawn("exec", "-t", "t", "--", "sh", "-c", script, stdin=subprocess.PIPE) as second:
+        assert second.stdout.readline() == "ready\n"
+        for step in itertools.count():
+            assert struck_at(project, step, "kill", "echo first | tee out/a out/b").returncode == -9
+            if list(project.state.glob("live/*/journal")):
+                break
+        _, stderr = second.communicate()
+    assert second.returncode == 123
+    assert "finished applying" in stderr
+    assert snapshot(project / "out") == {"a": b"first\n", "b": b"first\n"}
+
+
+@pytest.mark.parametrize("journal", [b"", marshal.dumps((99, "a later format"))])
+def test_unreadable_journal_is_named_and_kept(project, journal):
+    project.write({"live/dead/journal": journal, "live/dead/outbox/0": "work"}, project.state)
+    result = project.exec("true")
+    assert result.returncode == 0
+    assert "live/dead/journal is damaged" in result.stderr
+    assert (project.state / "live/dead/outbox/0").exists()
