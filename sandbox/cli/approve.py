@@ -69,7 +69,7 @@ def command(name: str | None, key: str | None, yes: bool, output: str | None, as
 
 
 def _confirm(request: ApprovalRequest, is_local: bool) -> bool:
-    if not (os.isatty(0) and os.isatty(1)):
+    if not (os.isatty(0) and os.isatty(1)):  # under a pager, keys meant for it would answer
         raise SbxError(
             "an approval is confirmed at a terminal, and this is none",
             "Run it at one. Only with an owner's --key does --yes skip the prompt.",
@@ -77,13 +77,16 @@ def _confirm(request: ApprovalRequest, is_local: bool) -> bool:
         )
     answer = click.prompt(
         "Allow once (y), deny (n), or decide later (l)?",
-        type=click.Choice(["y", "n", "l"], case_sensitive=False),
+        type=click.Choice(["y", "yes", "n", "no", "l", "later"], case_sensitive=False),
         default="l",
         show_choices=False,
     )
-    if answer == "n" and is_local:
+    if answer.startswith("y"):
+        return True
+    if answer.startswith("n") and is_local:
         decide.record(decide.denial_of(request, click.prompt("Reason", default="", show_default=False)))
-    return bool(answer == "y")
+    print_line("Not approved.")
+    return False
 
 
 def _list_waiting(as_json: bool) -> None:

@@ -84,8 +84,8 @@ def test_a_release(project):
         assert "An empty cart is free." in (project / "artifacts/social-candidates/1.1.0.svg").read_text()
         refused(project.exec("publish-approved-release", task="social-asset"), "may not run")
 
-        bundle = project / "artifacts/release/shop-1.1.0.tgz"
-        bundle.parent.mkdir()
+        bundle = project / "artifacts/release/1.1.0/shop.tgz"
+        bundle.parent.mkdir(parents=True)
         with tarfile.open(bundle, "w:gz") as archive:
             for name in ("src", "docs/releases", "artifacts/social-candidates"):
                 archive.add(project / name, name)
@@ -93,7 +93,7 @@ def test_a_release(project):
         request = refused(run(project, "publish"), "needs the approval of human-release-manager")
         assert not registry.seen
         sign(project, request)
-        url = f"{registry.url}/{bundle.name}"
+        url = f"{registry.url}/1.1.0/shop.tgz"
         assert ok(run(project, "publish")) == f"published {url}\n"
         refused(project.sbx("run", "-t", "publish"), "was already used")
 

@@ -1,6 +1,7 @@
 """Requests and approvals as files, between CI runners and the owner's machine."""
 
 import json
+import os
 
 import pytest
 from approvals.people import OWNER, guard, refused, sign
@@ -110,6 +111,25 @@ def test_files_need_a_key_and_a_place_outside_the_scopes(project):
     assert "lies in the task's scopes" in refused_place.stderr
     sign(project, refused(project.exec(*CAT, flags=["--request-file", "request.json"])))
     ok(project.exec(*CAT))
+
+
+def test_only_an_empty_file_or_one_of_the_same_kind_is_replaced(project):
+    project.write({"../request.json": ""})
+    approval = travel(project)
+    sign_elsewhere(project)
+    os.mkfifo(project.root / "fifo")
+    kept = {path: path.read_bytes() for path in (project.key, project / "sbx.yaml", approval)}
+    for path in (*kept, project.root / "fifo"):
+        result = project.exec(*CAT, flags=["--request-file", path])
+        assert (result.returncode, "exists and is not a request" in result.stderr) == (125, True)
+    slip = project.sbx("approve", "../request.json", "--key", project.key, "--yes", "--output", project.key)
+    assert (slip.returncode, "exists and is not an approval" in slip.stderr) == (125, True)
+    assert {path: path.read_bytes() for path in kept} == kept
+
+
+def test_a_request_in_a_file_needs_no_denial(project):
+    travel(project)
+    assert "needs no denial" in project.sbx("deny", "../request.json").stderr
 
 
 @pytest.mark.parametrize("name", ["link.json", "linked/kept.json"])

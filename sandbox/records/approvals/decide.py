@@ -8,7 +8,7 @@ from sandbox.host.errors import REFUSED, SbxError
 from sandbox.policy.load import load_policy
 from sandbox.policy.model import Policy
 from sandbox.records import audit
-from sandbox.records.approvals.model import APPROVAL_SECONDS, ID, ApprovalRequest, Decision
+from sandbox.records.approvals.model import APPROVAL_SECONDS, ID, ApprovalRequest, Decision, moment
 from sandbox.records.approvals.owners import signed, signer_of
 from sandbox.records.approvals.store import Store
 
@@ -26,14 +26,17 @@ def open_request(request_id: str, *, approving: bool) -> ApprovalRequest:
     store = Store()
     request = store.request(request_id) if ID.fullmatch(request_id) else None
     if request is None:
-        raise SbxError(
-            f"there is no request {request_id}", "`sbx approve` lists the ones in this state directory."
-        )
+        hint = "`sbx approve` lists the ones in this state directory."
+        if not approving and os.path.isfile(request_id):
+            hint = "A request in a file needs no denial: nothing runs until it is signed."
+        raise SbxError(f"there is no request {request_id}", hint)
     decision, user = store.decision(request_id), store.spent_by(request_id)
     if decision and not decision.approved:
         raise SbxError(f"the request {request_id} was denied by {decision.by}", _ASK_AGAIN)
     if user is not None:
         raise SbxError(f"the approval {request_id} was already used by {user}", _ASK_AGAIN)
+    if approving and decision and time.time() > decision.expires:
+        raise SbxError(f"the approval {request_id} expired at {moment(decision.expires)}", _ASK_AGAIN)
     if approving and decision:
         raise SbxError(f"the request {request_id} is already approved", "Run the task again to use it.")
     return request

@@ -14,6 +14,7 @@ from sandbox.policy.load import load_policy
 from sandbox.records.approvals.gate import obtain
 from sandbox.records.approvals.model import Subject
 from sandbox.records.redact import redactor_for
+from sandbox.records.store import digest_of
 from sandbox.runtime.sandbox import Sandbox
 from sandbox.view.model import COPY, IN_PLACE, SPLIT, View
 
@@ -138,8 +139,8 @@ def _workspace_digests(sandbox: Sandbox) -> dict[str, str]:
 def _digest(path: str) -> str:
     if os.path.islink(path):
         return f"a link to {files.read_link(path)}"
-    with files.parent_of(path) as (parent, name), open(files.open_regular_in(name, parent), "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with files.open_regular(path) as file:
+        return digest_of(file)
 
 
 def _tree_digest(top: str) -> str:

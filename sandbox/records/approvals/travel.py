@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from sandbox.host import files
 from sandbox.host.errors import SbxError, describe
 from sandbox.policy.model import Policy
 from sandbox.policy.scopes import Scopes
-from sandbox.records.approvals.model import ApprovalRequest, Decision, encode
+from sandbox.records.approvals.model import ApprovalRequest, Decision, decode_decision, decode_request, encode
 
 LARGEST_FILE = 64 << 20
 # The variables that name one run, on each service; the first is for any other.
@@ -48,6 +49,7 @@ def read_file(path: str, policy: Policy | None, decode: Callable[[bytes], T], wh
 
 def write_file(path: str, policy: Policy | None, record: ApprovalRequest | Decision) -> None:
     try:
+        _check_replaceable(path, policy, record)
         with files.parent_of(_locate(path, policy), create=True) as (parent, name):
             draft = f".{os.urandom(6).hex()}.tmp"
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -63,6 +65,18 @@ def write_file(path: str, policy: Policy | None, record: ApprovalRequest | Decis
             f"cannot write {path}: {error.strerror or describe(error)}",
             "Name a file in a directory that you can write, with no workspace link on the way.",
         ) from None
+
+
+def _check_replaceable(path: str, policy: Policy | None, record: ApprovalRequest | Decision) -> None:
+    """A slip such as `--output KEY` must not cost anyone a file."""
+    status = files.status_of(_locate(path, policy))
+    if status is None or (stat.S_ISREG(status.st_mode) and not status.st_size):
+        return
+    what = "an approval" if isinstance(record, Decision) else "a request"
+    try:
+        read_file(path, policy, decode_decision if isinstance(record, Decision) else decode_request, what)
+    except SbxError:
+        raise SbxError(f"{path} exists and is not {what}", "Name another file, or remove it.") from None
 
 
 def _locate(path: str, policy: Policy | None) -> str:
