@@ -196,6 +196,11 @@ def test_bad_input_changes_nothing(project, text, arguments, cause):
     assert project.listing() == before
 
 
+def test_a_file_that_cannot_be_created_is_named(project):
+    result = project.sbx("mcp", "install", "cursor", "--serve", "--task", "t", "--config", "src/a.txt/m.json")
+    assert result.returncode == 125 and "cannot create" in result.stderr and "src/a.txt" in result.stderr
+
+
 def test_uninstall_does_not_guess(project):
     entry = {"command": "sbx", "args": ["mcp", "run", "notes", "--workspace", str(project.workspace)]}
     project.write({".mcp.json": json.dumps({"mcpServers": {"notes": entry}})})

@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import Any
 
 from sandbox.host.errors import SbxError
 from sandbox.host.files import read_small, write_atomically
@@ -18,7 +19,7 @@ class Originals:
         self._path = f"{state_root()}/clients/originals.json"
         content = read_small(self._path, 64 << 20)
         try:
-            stored = json.loads(content) if content else {"version": VERSION, "entries": {}}
+            stored: Any = json.loads(content) if content else {"version": VERSION, "entries": {}}
             if stored["version"] != VERSION:
                 raise ValueError
             self._entries: dict[str, Original] = dict(stored["entries"])

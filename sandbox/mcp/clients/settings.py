@@ -8,7 +8,7 @@ from typing import Any
 
 from sandbox.authoring.client_files import looks_secret, parse_settings, read_text, secret_positions
 from sandbox.authoring.edit import save, unified_diff
-from sandbox.host.errors import SbxError
+from sandbox.host.errors import SbxError, describe
 from sandbox.mcp.clients import json_text, toml_text
 from sandbox.mcp.clients.places import Keys
 from sandbox.records.redact import Redactor
@@ -118,7 +118,10 @@ class Settings:
             raise SbxError(
                 f"{self.path} changed meanwhile, so it was left alone", "Close the client, and try again."
             )
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        try:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        except OSError as error:
+            raise SbxError(f"cannot create {describe(error)}", "Name another file with --config.") from None
         save(self.path, self._whole)
 
 
