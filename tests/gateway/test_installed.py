@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
+from egress.mocks import Registry, serving
 from harness import SECRET, unavailable
 
 NODE_SERVER = """#!/usr/bin/env node
@@ -28,8 +30,8 @@ def outside(project, *argv):
     subprocess.run(list(map(str, argv)), check=True, capture_output=True, **options)
 
 
-def ping(project, connect, *command):
-    wire = connect(project, plugin={"command": list(map(str, command))})
+def ping(project, connect, *command, **task):
+    wire = connect(project, plugin={"command": list(map(str, command))}, **task)
     wire.send({"id": 1, "method": "ping"})
     reply = wire.reply()
     return reply.get("result") or reply["error"]["message"], wire.end()[0]
@@ -64,14 +66,28 @@ def test_npx_runs_a_global_or_a_project_package(project, connect, tarball):
     assert ping(project, connect, "npx", "-y", "@demo/server", "x") == ({"args": ["x"], "sees": False}, 0)
 
 
-@pytest.mark.parametrize("how", ["run", "install"])
-def test_uvx_runs_a_cached_or_installed_tool(project, connect, how):
-    uv = os.path.join(os.path.dirname(sys.executable), "uv")
-    if not os.path.exists(uv):
+def test_npx_downloads_where_the_task_has_network(project, connect, tarball):
+    with serving({"/demo.tgz": tarball.read_bytes()}) as registry:
+        release = {"name": "@demo/server", "version": "1.0.0", "bin": {"demo-mcp": "cli.js"}}
+        release["dist"] = {"tarball": f"{registry.url}/demo.tgz"}
+        index = {"name": "@demo/server", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}}
+        registry.files["/@demo%2fserver"] = json.dumps(index).encode()
+        variables = [f"npm_config_registry={registry.url}", "npm_config_update_notifier=false"]
+        task = {"external_side_effect": "allowed", "network": [registry.entry], "env": variables}
+        answer = ping(project, connect, "npx", "-y", "@demo/server", "x", **task)
+    assert answer == ({"args": ["x"], "sees": False}, 0)
+
+
+@pytest.fixture
+def uv():
+    if not os.path.exists(path := os.path.join(os.path.dirname(sys.executable), "uv")):
         unavailable("uv is not installed; scripts/setup installs it")
-    message, status = ping(project, connect, "uvx", "demo-mcp")
-    assert status == 127 and "uv tool install demo-mcp" in message
-    with zipfile.ZipFile(project.root / "demo_mcp-1.0-py3-none-any.whl", "w") as wheel:
+    return path
+
+
+@pytest.fixture
+def wheel(project):
+    with zipfile.ZipFile(path := project.root / "demo_mcp-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("demo_mcp.py", PYTHON_SERVER % str(project.home / ".cache/uv/CACHEDIR.TAG"))
         for name, text in {
             "METADATA": "Metadata-Version: 2.1\nName: demo-mcp\nVersion: 1.0\n",
@@ -80,7 +96,31 @@ def test_uvx_runs_a_cached_or_installed_tool(project, connect, how):
             "RECORD": "",
         }.items():
             wheel.writestr(f"demo_mcp-1.0.dist-info/{name}", text)
-    outside(project, uv, "tool", how, "--no-index", "-f", project.root, "-p", sys.executable, "demo-mcp")
+    return path
+
+
+class Index(Registry):
+    def do_HEAD(self):
+        self.answer(405, b"")  # so uv downloads the whole wheel
+
+
+def test_uvx_downloads_where_the_task_has_network(project, connect, uv, wheel):
+    (programs := project.home / ".local/bin").mkdir(parents=True)  # where uv's installer puts them
+    for program in (uv, f"{uv}x"):
+        shutil.copy(program, programs)
+    project.env["PATH"] += f":{programs}"
+    link = f'<a href="/{wheel.name}">{wheel.name}</a>'.encode()
+    with serving({"/simple/demo-mcp/": link, f"/{wheel.name}": wheel.read_bytes()}, handler=Index) as index:
+        variables = [f"UV_DEFAULT_INDEX={index.url}/simple", "UV_PYTHON_DOWNLOADS=never"]
+        task = {"external_side_effect": "allowed", "network": [index.entry], "env": variables}
+        assert ping(project, connect, "uvx", "demo-mcp", **task) == ({"args": [], "sees": False}, 0)
+
+
+@pytest.mark.parametrize("how", ["run", "install"])
+def test_uvx_runs_a_cached_or_installed_tool(project, connect, uv, wheel, how):
+    message, status = ping(project, connect, "uvx", "demo-mcp")
+    assert status == 127 and "uv tool install demo-mcp" in message
+    outside(project, uv, "tool", how, "--no-index", "-f", wheel.parent, "-p", sys.executable, "demo-mcp")
     for words in (["demo-mcp@latest"], ["--from", "Demo_MCP==1.0", "demo-mcp"]):
         assert ping(project, connect, "uvx", *words, "-v") == ({"args": ["-v"], "sees": False}, 0)
     for words in (["demo-mcp==2.0"], ["--with", "other", "demo-mcp"], ["--python", "3.9", "demo-mcp"]):

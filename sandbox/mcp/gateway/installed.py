@@ -54,7 +54,8 @@ def installed_command(argv: Argv, request: Request) -> Argv:
     if found:
         return found
     if request.policy.task(request.task).external_side_effect != "denied":
-        return argv  # it may download, into its private HOME
+        # It may download, into its private HOME. uvx only starts uv, which it would not be shown.
+        return (argv[0].removesuffix("x"), "tool", "run", *argv_rest) if runner == "uvx" else argv
     problem = f"'{call.name}' is not installed" if call else f"sbx cannot tell what this {runner} would run"
     raise SbxError(f"{problem}, and the task '{request.task}' has no network for {runner}", first, NOT_FOUND)
 
@@ -129,7 +130,7 @@ def _command_of(package: str) -> str:
     """npx runs a package's only program, or the one that is named after it."""
     programs = _manifest(package).get("bin")
     if isinstance(programs, dict) and len(set(map(str, programs.values()))) == 1:
-        return os.path.basename(next(iter(programs)))
+        return os.path.basename(str(next(iter(programs))))
     return os.path.basename(package)
 
 
