@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from sandbox.cli.execute import policy_of, request_of
-from sandbox.cli.options import backend_option, policy_options, record_options, task_option
+from sandbox.cli.options import backend_option, in_place_option, policy_options, record_options, task_option
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within
 from sandbox.host.text import nearest, report, say, some_of
@@ -21,17 +21,18 @@ from sandbox.policy.model import Plugin, Policy
 @task_option(required=False)
 @policy_options
 @backend_option
+@in_place_option
 @record_options
 @click.argument("words", metavar="NAME | --task NAME -- COMMAND...", nargs=-1, required=True)
 @click.pass_context
 def command(context: click.Context, /, words: Argv, **options: Any) -> int:
     """Run an MCP server in an envelope: one under `plugins`, or a command in a task's command_scope."""
-    dashes_or_flag = (
-        "--" in context.obj or context.get_parameter_source("task") != ParameterSource.ENVIRONMENT
-    )
+    has_dashes = "--" in context.obj
+    if not has_dashes and context.get_parameter_source("task") == ParameterSource.ENVIRONMENT:
+        options["task"] = None
     gateway = Gateway()
     try:
-        request, plugin = _request(options, words, is_command=bool(options["task"]) and dashes_or_flag)
+        request, plugin = _request(options, words, has_dashes=has_dashes)
         outcome = gateway.run(request, plugin)
     except SbxError as error:
         report(error)
@@ -46,16 +47,19 @@ def command(context: click.Context, /, words: Argv, **options: Any) -> int:
     return outcome.ending.status
 
 
-def _request(options: dict[str, Any], words: Argv, *, is_command: bool) -> tuple[Request, Plugin]:
+def _request(options: dict[str, Any], words: Argv, *, has_dashes: bool) -> tuple[Request, Plugin]:
     policy = policy_of(options)
-    cwd = policy.workspace
+    cwd, task = policy.workspace, options["task"]
+    is_command = task and (has_dashes or len(words) > 1 or words[0] not in policy.plugins)
     if is_command:
-        plugin = Plugin(os.path.basename(words[0]), 0, options["task"], words)
+        plugin = Plugin(os.path.basename(words[0]), 0, task, words)
         cwd = current_directory() if is_within(current_directory(), cwd) else cwd
     else:
         plugin = _declared(policy, words)
+    if task not in (None, "", plugin.task):
+        raise SbxError(f"the plugin '{plugin.name}' runs under '{plugin.task}'", "Leave --task out.")
     fixed = {"task": plugin.task, "cwd": cwd, "asked": words if is_command else None}
-    return request_of(options, policy, [plugin.command], mode="plugin", in_place=True, **fixed), plugin
+    return request_of(options, policy, [plugin.command], mode="plugin", **fixed), plugin
 
 
 def _declared(policy: Policy, words: Argv) -> Plugin:

@@ -42,6 +42,17 @@ def call(id, tool, arguments):
         threading.Thread(target=lambda: (save(**arguments), answer(id, "Successfully wrote"))).start()
     elif tool == "touch":  # and no reply yet
         open(arguments["path"], "w").close()
+        if arguments.get("then_exit"):
+            os._exit(0)
+    elif tool == "where":  # in capitals, which the gateway does not translate
+        answer(id, json.dumps([os.getcwd(), *sys.argv[1:], os.environ.get("NOTES")]).upper())
+    elif tool == "fetch":
+        from urllib.request import urlopen
+
+        try:
+            answer(id, urlopen(arguments["url"]).read().decode())
+        except OSError as error:
+            answer(id, str(error))
     elif tool == "big":
         answer(id, "x" * arguments["size"])
     elif tool == "die":

@@ -57,7 +57,9 @@ def readings(forwarded):
 
 def conversation():
     to_client, to_server, calls = [], [], []
-    effects = session.Effects(to_client.append, to_server.append, list, lambda ok: [], calls.append, str)
+    effects = session.Effects(
+        to_client.append, to_server.append, list, lambda ok: [], list, calls.append, str
+    )
     plugin = Plugin("p", 0, "t", ("p",), ("read",))
     return session.Session(plugin, effects, one_call_at_a_time=False), to_client, to_server, calls
 

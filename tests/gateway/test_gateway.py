@@ -2,6 +2,7 @@ import json
 import signal
 
 import pytest
+from egress.mocks import serving
 from harness import SECRET, processes_with, wait_for
 
 from sandbox.mcp.gateway.framing import LARGEST_MESSAGE
@@ -54,6 +55,19 @@ def test_the_kernel_stops_a_write_outside_the_scope(anywhere, connect):
     assert ((anywhere / "out/b").read_text(), (anywhere / "src/a.txt").read_text()) == ("b", "alpha\n")
 
 
+def test_a_plugin_reaches_only_the_hosts_of_its_task(anywhere, connect):
+    with serving({"/": b"listed"}) as listed, serving({"/": b"other"}) as other:
+        wire = connect(anywhere, external_side_effect="allowed", network=[listed.entry])
+        assert wire.text("fetch", url=f"{listed.url}/") == "listed"
+        assert "403" in wire.text("fetch", url=f"{other.url}/")
+        assert wire.end()[0] == 0
+        (receipt,) = anywhere.state.glob("**/receipt.json")
+        assert "refused" in connect(anywhere).text("fetch", url=f"{listed.url}/")
+    assert (len(listed.seen), other.seen) == (1, [])
+    connections = json.loads(receipt.read_text())["predicate"]["connections"]
+    assert {(c["port"], c["allowed"]) for c in connections} == {(listed.port, True), (other.port, False)}
+
+
 def test_a_discarded_write_makes_the_reply_an_error(project, connect):
     wire = connect(project, write_scope=["CHANGELOG.md"])
     result = wire.call("save", path="README.md", text="x")["result"]
@@ -94,6 +108,21 @@ def test_cancelling_frees_the_turn(project, connect):
         wire.send({"method": "notifications/cancelled", "params": {"requestId": id}})
     assert not any(b"never" in heard for heard in wire.heard())
     assert [call["outcome"] for call in wire.calls_on_record()] == ["cancelled", "cancelled", "ok"]
+
+
+@pytest.mark.parametrize("how", ["cancelled", "exited"])
+def test_an_unfinished_call_applies_nothing_where_writes_are_all_or_nothing(project, connect, how):
+    wire = connect(project, write_scope=["*.md"], writes="staged")
+    wire.start_call("touch", 1, path="half.md", then_exit=how == "exited")
+    if how == "cancelled":
+        wire.send(PING | {"id": 2})
+        wire.reply()
+        wire.send({"method": "notifications/cancelled", "params": {"requestId": 1}})
+        assert wire.text("save", path="whole.md", text="x") == "Successfully wrote"
+    else:
+        assert "error" in wire.reply()
+    assert "did not finish" in wire.end()[1]
+    assert not (project / "half.md").exists() and (project / "whole.md").exists() == (how == "cancelled")
 
 
 def test_a_reply_under_another_id_is_dropped(project, connect):
@@ -204,7 +233,12 @@ def test_a_command_must_be_in_command_scope(project, connect):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [(["pp"], "Did you mean 'p'"), (["python3", "x"], "a command needs a task")]
+    ("arguments", "cause"),
+    [
+        (["pp"], "Did you mean 'p'"),
+        (["p", "--task", "u"], "runs under 't'"),
+        (["python3", "x"], "a command needs a task"),
+    ],
 )
 def test_a_failure_to_start_reaches_the_client(project, connect, arguments, cause):
     wire = connect(project, *arguments)
@@ -217,6 +251,10 @@ def test_a_failure_to_start_reaches_the_client(project, connect, arguments, caus
 def test_a_task_in_the_environment_does_not_turn_a_name_into_a_command(project, connect):
     project.env["SBX_TASK"] = "t"
     assert connect(project).text("echo") == "echo"
+
+
+def test_a_name_may_come_with_its_own_task(project, connect):
+    assert connect(project, "p", "--task", "t", command_scope=[]).text("echo") == "echo"
 
 
 def test_a_plugin_that_needs_approval_does_not_start_without_it(project, connect):

@@ -21,28 +21,47 @@ def converse(project, talk, **options):
     asyncio.run(run())
 
 
+def use_landlock(project):
+    if sys.platform != "linux":
+        pytest.skip("Landlock is Linux's")
+    project.env["SBX_BACKEND"] = "landlock"
+
+
 def use_sdk_server(project, **plugin):
     project.write({"src/server.py": Path(__file__).with_name("sdk_server.py").read_text()})
     command = [sys.executable, "src/server.py"]
     project.policy(top={"plugins": {"p": {"task": "t", "command": command, **plugin}}})
 
 
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_the_filesystem_server_is_held_to_the_envelope(project, mode):
+@pytest.mark.parametrize(
+    ("mode", "backend", "absolute"),
+    [
+        ("auto", None, False),
+        ("legacy", None, True),
+        ("auto", "landlock", False),
+        ("legacy", "landlock", True),
+    ],
+)
+def test_the_filesystem_server_is_held_to_the_envelope(project, mode, backend, absolute):
+    if backend:
+        use_landlock(project)
     project.use_tool("node")
     project.use_tool("mcp-server-filesystem")
     project.write({"CHANGELOG.md": "# 1.0\n", "docs/a.md": "a", ".env": SECRET, "docs/.env": SECRET})
+    root = str(project.workspace) if absolute else "."
     project.policy(
         read_scope=["docs/**"],
         write_scope=["CHANGELOG.md", "docs/releases/**"],
         command_scope=[],
-        top={"plugins": {"p": {"task": "t", "command": ["mcp-server-filesystem", "."]}}},
+        top={"plugins": {"p": {"task": "t", "command": ["mcp-server-filesystem", root]}}},
     )
 
     async def talk(client):
         async def call(tool, path, **arguments):
             return await client.call_tool(tool, {"path": str(project / path), **arguments})
 
+        listed = await client.call_tool("list_allowed_directories", {})
+        assert listed.content[0].text.splitlines()[1:] == [str(project.workspace)]
         assert (await call("read_text_file", "docs/a.md")).content[0].text == "a"
         assert not (await call("write_file", "docs/releases/2.md", content="two")).is_error
         assert (project / "docs/releases/2.md").read_text() == "two"

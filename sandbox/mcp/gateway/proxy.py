@@ -7,20 +7,19 @@ import time
 from collections.abc import Callable
 
 from sandbox.host.errors import SbxError, describe
-from sandbox.host.files import is_within
-from sandbox.launch import Outcome, Request, Run
+from sandbox.launch import Argv, Outcome, Request, Run
 from sandbox.mcp.gateway import replies
 from sandbox.mcp.gateway.framing import Message, salvage
 from sandbox.mcp.gateway.installed import installed_command
+from sandbox.mcp.gateway.placement import Paths, runs_in_place, staged_grants
 from sandbox.mcp.gateway.session import Effects, Session, is_heeded
 from sandbox.mcp.gateway.streams import CHUNK, Client, Server
-from sandbox.policy.access import GRANT_WRITE, WRITE
 from sandbox.policy.model import Plugin
 from sandbox.records import audit
 from sandbox.records.redact import redactor_for
 from sandbox.runtime.limits import describe_limit
 from sandbox.runtime.process import Exit
-from sandbox.view.model import IN_PLACE, WHOLE, View
+from sandbox.view.model import IN_PLACE
 
 # Seconds. A client waits about two after closing the input, and then signals.
 _TO_ANSWER = 10
@@ -39,21 +38,24 @@ class Gateway:
 
     def run(self, request: Request, plugin: Plugin) -> Outcome:
         argv = installed_command(plugin.command, request)
-        with Run(request._replace(commands=(argv,))) as run:
-            redact = redactor_for(run.envelope).text
-            server = Server(run, argv)
+        with Run(request._replace(commands=(argv,), in_place=runs_in_place(request))) as run:
+            view, redact = run.sandbox.view, redactor_for(run.envelope).text
+            paths = Paths(view.workspace, run.sandbox.seen_at(view.workspace))
+            server = _start(run, argv, paths)
             effects = Effects(
                 to_client=self._client.write,
-                to_server=server.write,
+                to_server=lambda line: server.write(paths.to_server(line)),
                 refresh=run.sandbox.skeleton.refresh,
                 sync=lambda succeeded: run.sync(succeeded=succeeded).problems,
+                take_back=lambda: run.sync(succeeded=False).problems if run.all_or_nothing else [],
                 record=_recorder(run),
                 redact=redact,
             )
-            session = self._session = Session(plugin, effects, one_call_at_a_time=_stages(run.sandbox.view))
+            stages = view.layout.placement != IN_PLACE and any(staged_grants(view))
+            session = self._session = Session(plugin, effects, one_call_at_a_time=stages)
             status = None
             try:
-                if not self._carry(session, server):
+                if not self._carry(session, server, paths):
                     status = 0  # sbx ends it, because its client has gone
             except SystemExit as signalled:
                 status = int(signalled.code or 0)
@@ -67,7 +69,7 @@ class Gateway:
             self.cause = cause if status is None else None
             return run.finish(ended.status if status is None else status)
 
-    def _carry(self, session: Session, server: Server) -> bool:
+    def _carry(self, session: Session, server: Server, paths: Paths) -> bool:
         """Until the server has ended (True), or has outstayed its client or its own output (False)."""
         client, deadline = self._client, float("inf")
         open_streams = [server.output, server.errors, server.ended]
@@ -93,7 +95,7 @@ class Gateway:
             if server.output in readable:
                 chunk = os.read(server.output, CHUNK)
                 for line in server.lines.feed(chunk):
-                    session.from_server(line)
+                    session.from_server(paths.from_server(line))
                 if not chunk:
                     open_streams.remove(server.output)
             if 0 in readable:
@@ -119,6 +121,14 @@ class Gateway:
                         self._is_told |= is_heeded(request)
 
 
+def _start(run: Run, argv: Argv, paths: Paths) -> Server:
+    if run.envelope.external_side_effect != "approval-required":  # which binds the command word for word
+        argv = (argv[0], *map(paths.word, argv[1:]))
+    environment = run.sandbox.view.environment
+    environment |= {name: paths.word(value) for name, value in environment.items() if name != "PATH"}
+    return Server(run, argv)
+
+
 def _recorder(run: Run) -> Callable[[Message], None]:
     redactor = redactor_for(run.envelope)
     common = {"run_id": run.id, "task": run.envelope.task_class}
@@ -137,15 +147,6 @@ def _cut(value: object) -> object:
     if isinstance(value, str) and len(value) > _LONGEST_ARGUMENT:
         return f"{value[:_LONGEST_ARGUMENT]}... ({len(value) - _LONGEST_ARGUMENT} more characters)"
     return value
-
-
-def _stages(view: View) -> bool:
-    """Whether some of the write scope is a copy, rather than the host's own directory."""
-    live = [node.path for node in view.nodes if node.kind == WHOLE and node.access == WRITE]
-    granted = (os.path.join(r.base, *r.segments) for r in view.rules.rules if r.effect == GRANT_WRITE)
-    return view.layout.placement != IN_PLACE and not all(
-        any(is_within(path, directory) for directory in live) for path in granted
-    )
 
 
 def _cause_of(plugin: Plugin, run: Run, ended: Exit, last_words: str) -> str:

@@ -18,6 +18,7 @@ class Effects(NamedTuple):
     to_server: Callable[[bytes], None]
     refresh: Callable[[], None]
     sync: Callable[[bool], list[str]]  # given whether the call succeeded; returns what went wrong
+    take_back: Callable[[], list[str]]  # an unfinished call's writes, where they are all or nothing
     record: Callable[[Message], None]
     redact: Callable[[str], str]
 
@@ -30,7 +31,7 @@ class Session:
         self._one_call_at_a_time = one_call_at_a_time
         self._client: str | None = None
         # Keyed by the id as text, since clients take "1" for 1.
-        self._shared_problems: dict[str, list[str]] = {}
+        self._under_way: dict[str, list[str]] = {}  # the calls, with what an overlapping one found wrong
         self.unanswered: dict[str, Message] = {}
         self.queued: dict[str, bytes] = {}
         self.has_answered = False
@@ -73,13 +74,10 @@ class Session:
             self._client = info["name"]
 
     def _start_calls(self) -> None:
-        while self.queued and not (self._one_call_at_a_time and self._calls_under_way()):
+        while self.queued and not (self._one_call_at_a_time and self._under_way):
             key = next(iter(self.queued))
+            self._under_way[key] = []
             self._send(self.unanswered[key], self.queued.pop(key))
-
-    def _calls_under_way(self) -> list[str]:
-        calls = (key for key, request in self.unanswered.items() if request["method"] == "tools/call")
-        return [key for key in calls if key not in self.queued]
 
     def _send(self, request: Message, line: bytes) -> None:
         if request["method"] in _READS_FILES:
@@ -87,12 +85,17 @@ class Session:
         self._do.to_server(line)
 
     def _cancel(self, key: str, line: bytes) -> None:
+        if self._under_way.pop(key, None) is not None:
+            self._take_back()
         if self.queued.pop(key, None) is None:
             self._do.to_server(line)
         if request := self.unanswered.pop(key, None):  # a cancelled request may never get a reply
-            self._shared_problems.pop(key, None)
             self._record(request, "cancelled")
             self._start_calls()
+
+    def _take_back(self) -> None:
+        for problem in self._do.take_back():
+            say(f"a call did not finish: {problem}")
 
     def _unreadable_from_client(self, line: bytes | Oversized, text: str) -> None:
         say(text)
@@ -126,9 +129,9 @@ class Session:
             return  # it was cancelled, or never asked: no sync stands behind it
         request, result = self.unanswered[key], reply.get("result")
         failed = result is None or bool(result.get("isError"))
-        problems = ([refusal] if refusal else []) + self._shared_problems.pop(key, [])
+        problems = ([refusal] if refusal else []) + self._under_way.pop(key, [])
         if _ends_work(request, result or {}):
-            problems += self._sync(key, succeeded=not failed and not refusal)
+            problems += self._sync(succeeded=not failed and not refusal)
         if problems:
             said = [f"The server said: {_error_text(reply)}"] if failed and not refusal else []
             line = replies.failure(request, "\n".join([*problems, *said]))
@@ -139,12 +142,12 @@ class Session:
         self._do.to_client(line)
         self._start_calls()
 
-    def _sync(self, key: str, *, succeeded: bool) -> list[str]:
+    def _sync(self, *, succeeded: bool) -> list[str]:
         """Where calls overlap, any of them may have made a write that is discarded."""
         problems = self._do.sync(succeeded)
-        if problems and (others := [other for other in self._calls_under_way() if other != key]):
+        if problems and self._under_way:
             problems.append("calls overlapped, so another one may have caused this")
-            self._shared_problems |= dict.fromkeys(others, problems)
+            self._under_way = dict.fromkeys(self._under_way, problems)
         return problems
 
     def _unreadable_from_server(self, line: bytes | Oversized, cause: str) -> None:
@@ -171,6 +174,8 @@ class Session:
             self._do.to_client(replies.error(request["id"], replies.INTERNAL_ERROR, cause))
         for request in requests:
             self._record(request, "unanswered")
+        if self._under_way:
+            self._take_back()
         return any(map(is_heeded, requests))
 
     def _record(self, request: Message, outcome: str) -> None:
