@@ -3,8 +3,9 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Sequence
-from typing import IO, NamedTuple
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sandbox.host.files import relative_to
 from sandbox.launch import Request, launch
@@ -29,7 +30,7 @@ class Result(NamedTuple):
 def run(
     policy: Policy,
     task: str,
-    command: Sequence[str],
+    command: Sequence[str | os.PathLike[str]],
     *,
     cwd: str | os.PathLike[str] | None = None,
     input: bytes | None = None,
@@ -49,7 +50,7 @@ def run(
     request = Request(
         policy,
         task,
-        (tuple(command),),
+        (tuple(os.fspath(word) for word in command),),
         cwd=os.fspath(cwd or policy.workspace),
         backend=backend,
         stage=stage,
@@ -58,30 +59,32 @@ def run(
         evidence_dir=os.path.abspath(evidence_dir) if evidence_dir else None,
     )
     with contextlib.ExitStack() as stack:
-        wanted = (input is not None, capture_output, capture_output)
-        stdin, stdout, stderr = (
-            stack.enter_context(tempfile.TemporaryFile()) if want else None for want in wanted
+        captured = [bytearray(), bytearray()]
+        stdin = 0 if input is None else stack.enter_context(_feeding(input))
+        stdout, stderr = (
+            (stack.enter_context(_filling(buffer)) for buffer in captured) if capture_output else (1, 2)
         )
-        if stdin and input:
-            stdin.write(input)
-            stdin.seek(0)
-        streams = (
-            stdin.fileno() if stdin else 0,
-            stdout.fileno() if stdout else 1,
-            stderr.fileno() if stderr else 2,
+        streams = (stdin, stdout, stderr)
+        occasion = (
+            policy.sha256,
+            policy.workspace,
+            task,
+            request.cwd,
+            request.commands[0][:1],
+            backend,
+            stage,
+            dry_run,
         )
-        occasion = (policy.sha256, policy.workspace, task, request.cwd, command[:1], backend, stage, dry_run)
         head_start = stack.enter_context(
             contextlib.closing(HeadStart(occasion, streams, share_terminal=False))
         )
         outcome = launch(request._replace(head_start=head_start), streams)
-        captured = [_content(file) if file else None for file in (stdout, stderr)]
     ending = outcome.ending
     return Result(
         status=ending.status,
         run_id=outcome.run_id,
-        stdout=captured[0],
-        stderr=captured[1],
+        stdout=bytes(captured[0]) if capture_output else None,
+        stderr=bytes(captured[1]) if capture_output else None,
         changed=tuple(relative_to(c.path, policy.workspace) for c in ending.changes if c.kind != TOUCHED),
         discarded=tuple(relative_to(path, policy.workspace) for path in ending.discarded),
         problems=tuple(ending.problems),
@@ -89,6 +92,23 @@ def run(
     )
 
 
-def _content(file: IO[bytes]) -> bytes:
-    file.seek(0)
-    return file.read()
+@contextlib.contextmanager
+def _feeding(data: bytes) -> Iterator[int]:
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()
+
+
+@contextlib.contextmanager
+def _filling(buffer: bytearray) -> Iterator[int]:
+    """A pipe, since `> /dev/stderr` would empty a file."""
+    source, sink = os.pipe()
+    with open(source, "rb") as pipe:
+        reader = threading.Thread(target=lambda: buffer.extend(pipe.read()))
+        reader.start()
+        try:
+            yield sink
+        finally:
+            os.close(sink)
+            reader.join()

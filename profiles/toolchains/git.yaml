@@ -9,5 +9,3 @@ variables:
   - GIT_OPTIONAL_LOCKS=0
   # Other users' files appear as nobody's, and what a repository's config runs is confined here.
   - GIT_CONFIG_PARAMETERS='safe.directory=*'
-  # Without namespaces a hidden /etc/gitconfig is unreadable, not absent, which git takes as fatal.
-  - GIT_CONFIG_NOSYSTEM=1

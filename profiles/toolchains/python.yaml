@@ -1,4 +1,4 @@
-programs: [python, "python3*", pytest, py.test, uv, pip, pip3, poetry, tox, nox, mypy, ruff, coverage]
+programs: [python, "python3*", "pypy*", pytest, py.test, uv, pip, pip3, poetry, tox, nox, mypy, ruff, coverage]
 tools: [python, python3, pytest, uv]
 manifests: [pyproject.toml, setup.py, setup.cfg, requirements.txt, pytest.ini, tox.ini]
 members: {pyproject.toml: tool.uv.workspace.members}
@@ -17,6 +17,7 @@ scratch: ["{.pytest_cache,.hypothesis,htmlcov,test-results,artifacts/test-result
 installs:
   - {marker: pyvenv.cfg, programs_in: [bin], reads: ["{pyvenv.cfg,bin,lib,lib64,include}"]}
   - {marker: "lib/python3*/os.py", programs_in: [bin], reads: ["{bin,lib,lib64,include}"]}
+  - {marker: "lib/python3*/site-packages", programs_in: [bin], reads: ["lib/python3*/site-packages"]} # pip --user
   - marker: libexec/pyenv
     programs_in: [shims, bin, libexec]
     reads: ["{bin,libexec,shims,plugins,pyenv.d,versions,version}"]

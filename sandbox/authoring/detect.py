@@ -12,7 +12,7 @@ from sandbox.host.errors import SbxError
 from sandbox.host.files import read_small
 from sandbox.view.lookup import on_path, search_path
 from sandbox.view.profiles import load_profiles
-from sandbox.view.projects import projects_of
+from sandbox.view.projects import members_of
 
 _SCRIPTS = ("test", "typecheck", "type-check", "check-types", "lint")
 _NOT_A_CHECK = re.compile(r"no test specified|--(watch|watchAll|fix|write)(\s|$)")
@@ -54,7 +54,7 @@ class Project(NamedTuple):
         """The packages that a monorepo's manifest declares."""
         workspace, profile = self.survey.workspace, load_profiles().toolchains.get(self.toolchain)
         root = os.path.join(workspace, self.directory).rstrip("/")
-        found = projects_of(profile, root, []) if profile else []
+        found = sorted(members_of(profile, root)) if profile else []
         return [self._replace(directory=path[len(workspace) + 1 :]) for path in found if path != root]
 
     def checks(self) -> Checks:

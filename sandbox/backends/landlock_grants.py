@@ -128,4 +128,4 @@ def _holds_credentials(node: Node) -> bool:
 
     content = files.read_small(node.path)
     whole = content is not None and node.status is not None and len(content) == node.status.st_size
-    return not whole or without_credentials(content or b"") != content
+    return not whole or without_credentials(node.path, content or b"") != content

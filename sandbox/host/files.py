@@ -163,11 +163,31 @@ def copy_in(name: str, parent: int, new_name: str, new_parent: int) -> os.stat_r
 def copy_content(source: int, target: int) -> os.stat_result:
     status = os.fstat(source)
     if not (status.st_size > 4096 and _reflink(source, target)):
-        while chunk := os.read(source, min(status.st_size + 4096, _CHUNK)):
-            write_all(target, chunk)
+        sparse = status.st_blocks * 512 < status.st_size
+        for start, end in _data_of(source) if sparse else [(0, status.st_size)]:
+            os.lseek(target, start, os.SEEK_SET)
+            while start < end and (chunk := os.pread(source, min(end - start, _CHUNK), start)):
+                write_all(target, chunk)
+                start += len(chunk)
+        if sparse:
+            os.ftruncate(target, status.st_size)
     os.fchmod(target, status.st_mode & 0o777)
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
     return status
+
+
+def _data_of(descriptor: int) -> Iterator[tuple[int, int]]:
+    """The parts of a sparse file that are not holes. Filling a huge one in would fill the disk."""
+    end = 0
+    while True:
+        try:
+            start = os.lseek(descriptor, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return
+            raise
+        end = os.lseek(descriptor, start, os.SEEK_HOLE)
+        yield start, end
 
 
 def _reflink(source: int, target: int) -> bool:

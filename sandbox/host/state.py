@@ -19,14 +19,17 @@ PROFILES = (
 
 
 def home() -> str:
-    return os.path.realpath(os.path.expanduser("~"))
+    path = os.path.expanduser("~")
+    return os.path.realpath(path) if os.path.isabs(path) else "/"
 
 
 def state_root() -> str:
     """The state directory's real path. It need not exist yet."""
     base = os.environ.get("XDG_STATE_HOME", "")
     default = f"{base}/sbx" if os.path.isabs(base) else os.path.expanduser("~/.local/state/sbx")
-    return _resolved(os.path.abspath(os.environ.get("SBX_STATE_DIR") or default))
+    if not (named := os.environ.get("SBX_STATE_DIR")) and not os.path.isabs(default):
+        raise SbxError("there is no home directory to keep sbx's state in", "Set HOME or SBX_STATE_DIR.")
+    return _resolved(os.path.abspath(named or default))
 
 
 @functools.cache

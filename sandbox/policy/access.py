@@ -115,15 +115,17 @@ class _State:
 class Cursor:
     """The rules as they stand at one path: those that matched, and those that still could."""
 
-    __slots__ = ("_matched", "_pending", "access", "in_dependency", "rule")
+    __slots__ = ("_matched", "_pending", "_root_of", "access", "in_dependency", "rule")
 
     def __init__(self, states: Iterable[_State], matched: dict[str, Rule], in_dependency: bool) -> None:
         self._matched = matched
         self._pending: list[_State] = []
+        self._root_of: Rule | None = None
         self.in_dependency = in_dependency
         for state in states:
             if state.rule:
                 matched[state.effect] = state.rule
+                self._root_of = state.rule if state.effect == GRANT_WRITE else self._root_of
             for candidate in (state, state.any_depth):
                 if candidate and (candidate.literal or candidate.wild) and candidate not in self._pending:
                     self._pending.append(candidate)
@@ -229,7 +231,10 @@ class Cursor:
 
     @property
     def holds_guarded_name(self) -> bool:
-        return any(state.effect == GUARD for state in self._pending)
+        """A link here would steer the next run: in the place of .github, or of a grant outside the workspace."""
+        root = self._root_of
+        followed = root is not None and root.is_directory and root.text.startswith(("/", "~", "{"))
+        return followed or any(state.effect == GUARD for state in self._pending)
 
 
 def _judge(matched: dict[str, Rule]) -> Decision:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 MOST_EXPANSIONS = 1024
 LONGEST_ENTRY = 4096
 ANY_DEPTH = "**"
+_LONGEST_NAME = 255
 
 
 class Pattern(NamedTuple):
@@ -25,7 +26,7 @@ def parse_entry(text: str) -> list[Pattern]:
         raise ValueError(f"it is longer than {LONGEST_ENTRY} characters")
     if body != body.strip():
         raise ValueError("it begins or ends with a space")
-    if "\\" in body and "/" not in body and body.endswith("*"):
+    if "\\" in body and "/" not in body and (excludes or body.endswith("*")):
         raise ValueError("directories are separated by /, not by \\")
     return [_pattern(alternative, excludes) for alternative in expand_braces(body)]
 
@@ -33,6 +34,8 @@ def parse_entry(text: str) -> list[Pattern]:
 def _pattern(text: str, excludes: bool) -> Pattern:
     if not text:
         raise ValueError("it is empty")
+    if text.startswith("!"):
+        raise ValueError("`!` must come first, and once; for a name that starts with it, write ./!name")
     names = text.split("/")
     anchor = "/" if text.startswith("/") else "~" if names[0] == "~" else ""
     segments: list[str] = []
@@ -41,6 +44,8 @@ def _pattern(text: str, excludes: bool) -> Pattern:
             raise ValueError("it contains `..`; name a place outside the workspace by its absolute path")
         if ANY_DEPTH in name and name != ANY_DEPTH:
             raise ValueError("`**` must stand alone between slashes, as in src/**/*.ts")
+        if len(name) > _LONGEST_NAME:
+            raise ValueError(f"no file's name has more than {_LONGEST_NAME} characters")
         if name not in ("", ".") and not (name == ANY_DEPTH and segments[-1:] == [ANY_DEPTH]):
             segments.append(name)
     is_directory = names[-1] in ("", ".", ANY_DEPTH)

@@ -1,5 +1,6 @@
 """Turn a task's scopes into rules on absolute paths."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -25,6 +26,9 @@ RUNS_LATER = (
     ".github/workflows",
 )
 _MOST_LINKS = 40
+# Container images keep whole repositories here, of which the workspace may be one package.
+_SOURCE_DIRECTORIES = ("/usr/src", "/usr/local/src")
+_SERVICE_HOMES = ("/bin", "/usr/bin", "/usr/sbin")  # of system accounts, which keep nothing there
 
 
 class Resolved(NamedTuple):
@@ -63,6 +67,14 @@ class Scopes:
             return True
         written = self._written_elsewhere
         return bool(written.rules) and written.decide(path).access == access.WRITE
+
+    def any_task_writes(self, path: str) -> bool:
+        return any(rules.decide(path).access == access.WRITE for rules in self._rules_by_task)
+
+    @functools.cached_property
+    def _rules_by_task(self) -> list[Rules]:
+        apart = Scopes(self.policy)  # so that other tasks' links stay out of `links`
+        return [Rules(apart.rules(task)) for task in self.policy.tasks.values() if task.write_scope]
 
     def locate(self, path: str) -> str:
         """Where an absolute path leads, by links that no task could have made."""
@@ -129,7 +141,9 @@ class Scopes:
         for name in RUNS_LATER:
             text = f"{name} is read-only unless an entry spells its name"
             yield Rule(access.GUARD, f"{workspace}/{name}", (), "guarded name", text)
-        for path in (workspace, self.home):
+        sources = [path for path in _SOURCE_DIRECTORIES if is_within(workspace, path)]
+        homes = [] if self.home in _SERVICE_HOMES else [self.home]
+        for path in (workspace, *homes, *sources):
             yield Rule(access.FENCE, path, (), "sbx", "a system directory does not grant what lies in it")
 
 

@@ -7,6 +7,7 @@ import errno
 import fcntl
 import os
 import signal
+import stat
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -78,6 +79,8 @@ class Process:
         finally:
             theirs.close()
             os.close(complain)
+        # The owner of an open file can change its mode, even to setuid, so it is put back afterwards.
+        self._modes = {os.dup(fd): mode for fd in streams if stat.S_ISREG(mode := os.fstat(fd).st_mode)}
 
     def prepare(
         self, plan: dict[str, Any], program: str, argv: Sequence[str], cwd: str, proxy: ServeProxy | None
@@ -122,6 +125,10 @@ class Process:
             with self._sending:
                 self._control.close()
             os.close(self._complaints)
+            for descriptor, mode in self._modes.items():
+                with contextlib.suppress(OSError), closing(descriptor):
+                    if os.fstat(descriptor).st_mode != mode:
+                        os.fchmod(descriptor, stat.S_IMODE(mode))
         return self._exit
 
     def _send(self, *message: Any) -> None:

@@ -1,24 +1,21 @@
 """A View made real: its skeleton, its private HOME, and the commands that run in it."""
 
 import contextlib
-import os
-import stat
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sandbox.backends.base import Backend, Places
 from sandbox.host.errors import SbxError, describe
-from sandbox.host.files import ancestors
-from sandbox.policy.access import WRITE
-from sandbox.runtime.apply import Conflict, apply_edits, workspace_lock
+from sandbox.runtime.apply import Applied, apply_edits, workspace_lock
 from sandbox.runtime.edits import Edit, Pending, pending_edits
 from sandbox.runtime.headstart import HeadStart
 from sandbox.runtime.home import furnish_home, lost_home_writes, stage_home_writes
+from sandbox.runtime.preflight import check_reachable
 from sandbox.runtime.process import Exit, Process, ServeProxy, SetupFailed, Streams
 from sandbox.runtime.rundir import RunDirectory
 from sandbox.runtime.skeleton import Skeleton, frame_of
-from sandbox.view.model import COPIED, LAYERED, MOUNTED, WHOLE, View
+from sandbox.view.model import COPIED, MOUNTED, View
 
 if TYPE_CHECKING:
     from sandbox.runtime.limits import Watch
@@ -41,9 +38,9 @@ class Running:
         """Returns once the whole tree is dead and its output has been passed on."""
         if self.exit is None:
             ended = self.process.wait()
-            if self.relay:
-                self.relay.join()
             self.exit = self.watch.conclude(ended) if self.watch else ended
+            if self.relay:  # last, so that a slow reader does not count against the timeout
+                self.relay.join()
         return self.exit
 
 
@@ -51,8 +48,7 @@ class Sandbox:
     def __init__(
         self, view: View, backend: Backend, run_id: str, head_start: HeadStart | None = None
     ) -> None:
-        _check_directory(view)
-        _check_live_owners(view)
+        check_reachable(view)
         self.view = view
         self._backend = backend
         self._run_id = run_id
@@ -173,7 +169,7 @@ class Sandbox:
         edits, discarded = pending_edits(self.skeleton, only)
         return Pending(edits, discarded + lost_home_writes(self.view, self.places.home))
 
-    def apply(self, edits: list[Edit], *, all_or_nothing: bool) -> list[Conflict]:
+    def apply(self, edits: list[Edit], *, all_or_nothing: bool) -> Applied:
         return apply_edits(
             edits,
             self.skeleton.root,
@@ -191,26 +187,3 @@ class Sandbox:
     def close(self) -> None:
         with contextlib.closing(self._directory):
             self.stop()
-
-
-def _check_directory(view: View) -> None:
-    kinds = {node.path: node.kind for node in view.nodes}
-    above = next(kinds[path] for path in (*ancestors(view.cwd), "/") if path in kinds)
-    if view.cwd not in kinds and above not in (WHOLE, LAYERED):
-        raise SbxError(
-            f"the current directory {view.cwd} is outside what the task may read",
-            f"Change to {view.workspace}, or add this directory to read_scope.",
-        )
-
-
-def _check_live_owners(view: View) -> None:
-    """In the sandbox root has no capabilities, so it cannot write in another user's directory."""
-    for node in view.nodes if os.geteuid() == 0 else ():
-        status = node.status
-        if node.kind == WHOLE and node.access == WRITE and status and status.st_uid != 0:
-            by_group = status.st_mode & stat.S_IWGRP and status.st_gid in (os.getegid(), *os.getgroups())
-            if not by_group and not status.st_mode & stat.S_IWOTH:
-                raise SbxError(
-                    f"{node.path} belongs to uid {status.st_uid}, and sandboxed root cannot write it",
-                    f"Run sbx as uid {status.st_uid}, change the directory's owner, or use --stage.",
-                )

@@ -236,5 +236,5 @@ def _copy(node: Node, name: str, source: int, parent: int) -> os.stat_result:
     from sandbox.view.credentials import without_credentials
 
     with files.closing(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent)) as target:
-        files.write_all(target, without_credentials(files.read_small(node.path) or b""))
+        files.write_all(target, without_credentials(name, files.read_small(node.path) or b""))
     return status

@@ -13,6 +13,7 @@ from sandbox.policy.scopes import Scopes, check_resources
 from sandbox.view import toolchains
 from sandbox.view.environment import environment_of
 from sandbox.view.globbing import existing, is_real_directory
+from sandbox.view.guards import guards_behind_links
 from sandbox.view.installs import Installs, expand_variables
 from sandbox.view.lookup import find_entry_program, on_path, search_path
 from sandbox.view.model import Layout, View
@@ -37,6 +38,10 @@ def resolve_view(
     workspace = policy.workspace
     scopes = Scopes(policy)
     own = Rules(scopes.rules(envelope))
+    if guards := list(guards_behind_links(workspace, own)):
+        own = Rules([*own.rules, *guards])
+    if os.path.realpath(entered := os.environ.get("PWD", cwd)) == cwd and os.path.isabs(entered):
+        scopes.locate(entered)  # the links by which the caller's shell knows this directory
     profiles = load_profiles(platform)
     directories = search_path(cwd)
     installs = Installs(scopes, profiles, directories)
@@ -53,7 +58,7 @@ def resolve_view(
     variables: list[str] = []
     redirects: dict[str, str] = {}
     for profile in selected:
-        projects = projects_of(profile, workspace, in_play)
+        projects = projects_of(profile, scopes, own, in_play)
         added += toolchains.project_rules(profile, projects)
         toolchains.add_tools(profile, projects, installs, directories)
         stores = toolchains.add_stores(profile, installs, scopes.home)

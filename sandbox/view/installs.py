@@ -58,9 +58,9 @@ class Installs:
             untrusted = self._scopes.is_untrusted(hop)
             if steered and not untrusted and not self._may_be_chosen(hop):
                 return
-            if not self._is_system(hop):
-                if not (steered and untrusted):  # there, a link's target needs its own grant
-                    self._add_hop(hop, source)
+            # Where tasks write, a link's target needs its own grant.
+            if not self._is_system(hop) and not (steered and untrusted):
+                self._add_hop(hop, source)
                 for directory in self._install_around(hop):
                     self.add_path(directory, source)
             steered = steered or untrusted
@@ -93,10 +93,19 @@ class Installs:
             first = path[len(root) + 1 :].partition("/")[0]
             for profile in self._profiles:
                 for install in profile.installs:
-                    if first in install["programs_in"] and any(existing(root, install["marker"].split("/"))):
+                    if first in install["programs_in"] and self._is_marked(root, install["marker"], first):
                         for part in install["reads"]:
                             for pattern in expand_braces(part):
                                 yield from existing(root, pattern.split("/"))
+
+    def _is_marked(self, root: str, marker: str, holder: str) -> bool:
+        """A marker that a task could have planted vouches only for itself."""
+        scopes = self._scopes
+        found = existing(root, marker.split("/"))
+        return any(
+            marker == holder or not (scopes.is_untrusted(path) and scopes.any_task_writes(path))
+            for path in found
+        )
 
     def _may_be_chosen(self, path: str) -> bool:
         """Workspace content selects a path only beneath a listed root, or one that PATH leads to."""

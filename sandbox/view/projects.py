@@ -1,13 +1,14 @@
 """The directories in a workspace that hold a project of one toolchain."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sandbox.host.cache import cached
 from sandbox.host.files import ancestors, is_within, read_small
-from sandbox.policy.access import GRANT_READ, GRANT_WRITE, Rule, is_hidden_name
+from sandbox.policy.access import GRANT_READ, GRANT_WRITE, Rule, Rules, is_hidden_name
 from sandbox.policy.patterns import ANY_DEPTH, parse_entry
+from sandbox.policy.scopes import Scopes
 from sandbox.view.globbing import existing, is_real_directory
 from sandbox.view.profiles import Profile
 
@@ -31,22 +32,39 @@ def has_manifest(profile: Profile, directory: str) -> bool:
     return any(os.access(f"{directory}/{name}", os.F_OK) for name in profile.manifests)
 
 
-def projects_of(profile: Profile, workspace: str, candidates: Sequence[str]) -> list[str]:
+def projects_of(profile: Profile, scopes: Scopes, own: Rules, candidates: Sequence[str]) -> list[str]:
     """The candidates with a manifest, and every member that a monorepo's manifest declares."""
-    projects = {workspace, *(directory for directory in candidates if has_manifest(profile, directory))}
+    projects = {
+        scopes.policy.workspace,
+        *(directory for directory in candidates if has_manifest(profile, directory)),
+    }
     for project in sorted(projects):
-        projects.update(member for member in _members(profile, project) if has_manifest(profile, member))
+        for member, manifest in members_of(profile, project).items():
+            # A task that can write the list must not use it to read another directory's configs.
+            if member in projects or _is_in_scope(member, own) or not scopes.any_task_writes(manifest):
+                projects.add(member)
     return sorted(projects)
 
 
-def _members(profile: Profile, project: str) -> Iterator[str]:
+def _is_in_scope(directory: str, own: Rules) -> bool:
+    cursor = own.cursor(directory)
+    names = (os.path.basename(path) for path in existing(directory, ["*"]))
+    return cursor.granted_by_policy or any(cursor.step(name).granted_by_policy for name in names)
+
+
+def members_of(profile: Profile, project: str) -> dict[str, str]:
+    """Each member of a monorepo, and the manifest that declares it."""
+    members = {}
     for name, key in profile.members.items():
         content = read_small(f"{project}/{name}")
         if not content or key.partition(".")[0].encode() not in content:
             continue
         for segments in cached(("members", name, key, content), lambda: _declared(name, key, content)):  # noqa: B023
             if not any(map(is_hidden_name, segments)):
-                yield from filter(is_real_directory, existing(project, segments))
+                for member in filter(is_real_directory, existing(project, segments)):
+                    if has_manifest(profile, member):
+                        members[member] = f"{project}/{name}"
+    return members
 
 
 def _declared(name: str, key: str, content: bytes) -> list[tuple[str, ...]]:

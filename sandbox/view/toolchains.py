@@ -75,7 +75,10 @@ def add_tools(profile: Profile, projects: Sequence[str], installs: Installs, sea
             installs.add_program(path, source)
     for project in projects:
         for interpreter in profile.interpreters:
-            installs.add_program(f"{project}/{interpreter}", source)
+            # A task could have pointed it at any other program on PATH, in order to read that.
+            name = os.path.basename(os.path.realpath(f"{project}/{interpreter}"))
+            if any(_is_named(name, pattern) for pattern in profile.programs):
+                installs.add_program(f"{project}/{interpreter}", source)
 
 
 def add_stores(profile: Profile, installs: Installs, home: str) -> dict[str, str]:

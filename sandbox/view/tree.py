@@ -182,6 +182,8 @@ class TreeBuilder:
         """Whether this is a large dependency directory that only needs room for scratch."""
         if not (self._layout.layers and cursor.in_dependency and cursor.access == READ):
             return False
+        if files.is_within(path, "/dev"):
+            return False  # bubblewrap's own /dev would cover it
         children = {f"{path}/{name}": cursor.step(name) for name in named}
         scratch = [
             child.access == SCRATCH and _is_promised(place, child) for place, child in children.items()

@@ -5,12 +5,21 @@ import os
 from sandbox.host.files import ancestors, is_within, read_small
 
 
-def linked_repository(workspace: str) -> str | None:
-    """The repository behind a `.git` file, provided that it points back or encloses the workspace."""
+def git_directory(workspace: str) -> str | None:
+    """Where `.git` is or leads, whether it is a directory, a link or a file."""
+    if os.path.isdir(f"{workspace}/.git"):
+        return os.path.realpath(f"{workspace}/.git")
     pointer = _first_line(f"{workspace}/.git")
     if not pointer.startswith("gitdir: "):
         return None
-    directory = os.path.realpath(os.path.join(workspace, pointer.removeprefix("gitdir: ")))
+    return os.path.realpath(os.path.join(workspace, pointer.removeprefix("gitdir: ")))
+
+
+def linked_repository(workspace: str) -> str | None:
+    """The repository behind a `.git` file, provided that it points back or encloses the workspace."""
+    directory = git_directory(workspace)
+    if not directory:
+        return None
     back = _first_line(f"{directory}/gitdir")
     if back and os.path.realpath(os.path.join(directory, back)) == f"{workspace}/.git":
         repository, kind = os.path.split(os.path.dirname(directory))
