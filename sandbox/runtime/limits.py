@@ -7,12 +7,15 @@ import time
 from typing import Protocol
 
 from sandbox.host.errors import LIMIT_REACHED
+from sandbox.host.text import say
 from sandbox.policy.model import Limits
 from sandbox.runtime.cgroup import Cgroup, delegated_parent
 from sandbox.runtime.process import Exit, Process
 
 GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.05
+# A command's peak includes what it held as a fork of the keeper, which stays below this.
+_LEAST_TELLING_PEAK = 32 << 20
 
 
 class _Meter(Protocol):
@@ -43,6 +46,7 @@ class Watch:
     def __init__(self, process: Process, limits: Limits, deadline: float | None) -> None:
         self._process = process
         self._deadline = deadline
+        self._memory = limits.memory
         self._meter = _open_meter(process.pid, limits) if limits.memory or limits.processes else None
         self._reached: str | None = None
         self._ended = threading.Event()
@@ -50,6 +54,13 @@ class Watch:
         self._thread.start()
 
     def _watch(self) -> None:
+        try:
+            self._wait_for_limit_and_grace()
+        except Exception as error:
+            say(f"ending the command, since its limits can no longer be checked: {error}")
+        self._process.kill()
+
+    def _wait_for_limit_and_grace(self) -> None:
         while not self._reached:
             left = threading.TIMEOUT_MAX if self._deadline is None else self._deadline - time.monotonic()
             if self._ended.wait(min(left, _POLL_SECONDS if self._meter else 3600)):
@@ -62,13 +73,14 @@ class Watch:
         while time.monotonic() < grace_ends and not (self._meter and self._meter.exceeded(2)):
             if self._ended.wait(_POLL_SECONDS):
                 return
-        self._process.kill()
 
     def conclude(self, ended: Exit) -> Exit:
         self._ended.set()
         self._thread.join()
         if self._meter:
             self._reached = self._reached or self._meter.exceeded(1)
+            if self._memory and ended.peak_memory > max(self._memory, _LEAST_TELLING_PEAK):
+                self._reached = self._reached or "memory"  # between two samples
             ended = ended._replace(peak_memory=max(ended.peak_memory, self._meter.peak_memory))
             self._meter.close()
         return ended._replace(status=LIMIT_REACHED, limit=self._reached) if self._reached else ended

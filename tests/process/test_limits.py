@@ -4,8 +4,10 @@ import uuid
 import pytest
 from harness import ok, processes_with
 
+from sandbox import api
+from sandbox.policy.load import load_policy
 from sandbox.policy.model import Limits
-from sandbox.runtime import cgroup
+from sandbox.runtime import cgroup, limits
 
 HOLD = "import sys, time; held = b'x' * (int(sys.argv[1]) << 20); time.sleep(float(sys.argv[2]))"
 
@@ -33,6 +35,28 @@ def test_memory_is_that_of_the_whole_tree(project):
     project.policy(limits={"memory": "200MiB"})
     ok(project.exec("python3", "-c", HOLD, 120, 0.2))
     reached(project.sh(f'for i in 1 2; do python3 -c "{HOLD}" 120 100 & done; wait'), "memory")
+
+
+def test_memory_peak_between_two_samples(in_process, monkeypatch):
+    monkeypatch.setattr(limits, "_POLL_SECONDS", 3600)
+    in_process.policy(limits={"memory": "64MiB"})
+    statuses = [
+        api.run(load_policy(), "t", ["python3", "-c", HOLD, size, "0"]).status for size in ("1", "80")
+    ]
+    assert statuses == [0, 124]
+
+
+def test_command_ends_if_it_cannot_be_measured(in_process, monkeypatch, capfd):
+    def fail_once(*_):
+        monkeypatch.setattr(limits._Sampler, "exceeded", lambda *_: None)
+        raise OSError("too many open files")
+
+    monkeypatch.setattr(limits, "delegated_parent", lambda: None)
+    monkeypatch.setattr(limits, "_POLL_SECONDS", 0.5)
+    monkeypatch.setattr(limits._Sampler, "exceeded", fail_once)
+    in_process.policy(limits={"processes": 5})
+    assert api.run(load_policy(), "t", ["sleep", "100"]).status == 137
+    assert "can no longer be checked: too many open files" in capfd.readouterr().err
 
 
 def test_memory_limit_lets_node_start(project):
