@@ -84,7 +84,7 @@ def _read_journal(directory: str) -> list[Any] | None:
     except (OSError, EOFError, ValueError, TypeError):
         version = None
     if version == JOURNAL_VERSION:
-        return journal
+        return list(journal)
     say(
         f"cannot finish an interrupted run: {directory}/journal is damaged, or is another sbx version's. "
         "The files that it had yet to apply are beside it; remove the directory when you have seen them."

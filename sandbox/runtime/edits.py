@@ -140,6 +140,7 @@ class _Comparison:
         if origin and now.st_mode == origin.copy[0]:
             touched = cursor.access == WRITE and now.st_mtime_ns != origin.copy[3]
             if not touched and files.same_content(self._skeleton.root + path, path):
+                self._skeleton.origins[path] = origin._replace(copy=signature(now))  # it may be refreshed
                 return
         self._sort(Edit(path, origin.host if origin else None, now.st_mode), cursor)
 

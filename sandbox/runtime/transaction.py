@@ -56,6 +56,7 @@ class Transaction:
         self._directory = directory
         self._workspace = workspace
         self._run_id = run_id
+        self._spare_name = f".sbx-{run_id}"
         self._kept = kept
         self._edits = edits
         self._outbox = {edit.path: f"{directory}/outbox/{index}" for index, edit in enumerate(edits)}
@@ -66,7 +67,7 @@ class Transaction:
     def fill_outbox(self, skeleton: str) -> None:
         """A copy is out of the command's reach, and has no setuid bit, attribute or second name."""
         files.remove_tree(f"{self._directory}/outbox")
-        edits, self._outbox = [], {}
+        edits: list[Edit] = []  # numbered as the journal will have them
         for edit in self._edits:
             place = self._outbox[edit.path] = f"{self._directory}/outbox/{len(edits)}"
             if not _has_content(edit) or self._copy(edit, skeleton + edit.path, place):
@@ -174,7 +175,7 @@ class Transaction:
             now = files.status_in(name, parent)
             self._check(edit, now)
             if _has_content(edit):
-                replace_file(self._outbox[edit.path], edit.mode, name, parent, now, f".sbx-{self._run_id}")
+                replace_file(self._outbox[edit.path], edit.mode, name, parent, now, self._spare_name)
                 if (copy := self._copied.get(edit.path)) and (host := files.status_in(name, parent)):
                     self._signatures[edit.path] = (copy, signature(host))
             elif now is None:
@@ -199,6 +200,8 @@ class Transaction:
     def _keep(self, edit: Edit, reason: str) -> Conflict:
         if not _has_content(edit):
             return Conflict(edit.path, reason, None)
+        with contextlib.suppress(OSError), files.parent_of(edit.path) as (parent, _):
+            os.unlink(self._spare_name, dir_fd=parent)  # left by a kill
         kept = self._place_to_keep(edit)
         with (
             contextlib.suppress(*files.ABSENT),

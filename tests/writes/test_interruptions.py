@@ -77,6 +77,20 @@ def test_every_step(interrupted, strike):
     assert endings == {"finished", "undone"}
 
 
+@pytest.mark.parametrize("interrupted", ["two file systems"], indirect=True)
+def test_host_edit_after_a_kill_stays(interrupted):
+    project = interrupted
+    project.write({"out/a": "old"})
+    for step in itertools.count():
+        assert struck_at(project, step, "kill", "echo $SBX_RUN_ID > out/a").returncode == -9
+        if list(project.workspace.glob("out/.sbx-*")):
+            break
+        ok(project.exec("true"))
+    project.write({"out/a": "host"})
+    assert "the run's version is" in project.exec("true").stderr
+    assert snapshot(project / "out") == {"a": b"host"}
+
+
 def test_run_that_was_waiting_finishes_a_killed_one_first(project):
     project.write({"hook/sitecustomize.py": SABOTEUR}, project.root)
     project.write({"out/a": "old", "out/b": "old"})

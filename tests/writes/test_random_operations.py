@@ -4,9 +4,13 @@ import os
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import snapshot
+
+from sandbox.launch import Request, Run
+from sandbox.policy.load import load_policy
 
 # Each scope, with its meaning spelled out apart from sbx's matcher.
 SCOPES = {
@@ -88,3 +92,26 @@ def test_host_equals_the_plain_copy_inside_the_scope(project, scope, seed):
         )
     elif expected != played:
         assert result.returncode == 123
+
+
+@pytest.mark.parametrize("seed", [0, 1, 16])
+def test_server_keeps_in_step_with_the_host(in_process, seed):
+    dice = random.Random(seed)
+    in_process.write({f"out/{name}": name for name in TREE})
+    in_process.policy(writes="staged")
+    host, plain = in_process / "out", in_process.root / "plain"
+    shutil.copytree(host, plain)
+    with Run(Request(load_policy(), "t", (("sh",),))) as run:
+        copy = Path(f"{run.sandbox.skeleton.root}{host}")
+        places = {"call": [plain, copy], "failed call": [copy], "host edit": [plain, host]}
+        for _ in range(40):
+            event = dice.choice(list(places))
+            script = "\n".join(random_operation(dice) for _ in range(4))
+            for place in places[event]:
+                subprocess.run(["sh", "-c", script], cwd=place, capture_output=True, check=False)
+            if event == "host edit":
+                run.sandbox.skeleton.refresh()
+            assert run.sync(succeeded=event != "failed call").conflicts == []
+            for place in (host, copy):
+                assert snapshot(place) == snapshot(plain), (event, script)
+                assert files_of(place) == files_of(plain), (event, script)
