@@ -231,7 +231,7 @@ class Cursor:
 
     @property
     def holds_guarded_name(self) -> bool:
-        """A link here would steer the next run: in the place of .github, or of a grant outside the workspace."""
+        """A link here would steer the next run: in the place of .github, or of an outside grant."""
         root = self._root_of
         followed = root is not None and root.is_directory and root.text.startswith(("/", "~", "{"))
         return followed or any(state.effect == GUARD for state in self._pending)

@@ -25,6 +25,7 @@ class TreeBuilder:
     def __init__(self, rules: Rules, layout: Layout, workspace: str, home: str, scanner: Scanner) -> None:
         self._rules = rules
         self._layout = layout
+        self._copies_dependencies = layout.snapshot  # all that was approved must stay as it was
         self._workspace = workspace
         self._scanner = scanner
         self._mixed: set[str] = set()
@@ -103,7 +104,8 @@ class TreeBuilder:
             return True
         if layout.placement == COPIED and _holds_package_links(path):
             return True  # their relative targets must lead into the copy
-        return cursor.granted_by_policy and not cursor.in_dependency and os.path.basename(path) != ".git"
+        is_bulky = cursor.in_dependency or os.path.basename(path) == ".git"
+        return cursor.granted_by_policy and (self._copies_dependencies or not is_bulky)
 
     def _is_whole(self, path: str, cursor: Cursor) -> bool:
         if cursor.access not in (READ, WRITE) or cursor.may_gain or self._is_copied(path, cursor):

@@ -193,6 +193,18 @@ def test_a_waiting_run_reads_the_snapshot_that_was_approved(project, waiter):
     assert run.returncode == 0
 
 
+def test_dependencies_in_the_scopes_are_read_from_the_snapshot_too(anywhere):
+    guard(anywhere, signed=False, read_scope=["src/**", ".git"])
+    names = ["src/node_modules/p/i.js", ".git/HEAD"]
+    anywhere.write(dict.fromkeys(names, "approved\n"))
+    argv = ("sh", "-c", f"echo started; read line; cat {' '.join(names)}")
+    assert answer(anywhere, refused(anywhere.exec(*argv)), "y\n")[0] == 0
+    with anywhere.spawn("exec", "-t", "t", "--", *argv, stdin=subprocess.PIPE) as run:
+        assert run.stdout.readline() == "started\n"
+        anywhere.write(dict.fromkeys(names, "swapped\n"))
+        assert run.communicate("\n")[0] == "approved\n" * 2
+
+
 def test_a_waiting_run_ends_on_a_denial(project, waiter):
     run, request = waiter
     ok(project.sbx("deny", request, "--reason", "wrong version"))

@@ -1,6 +1,5 @@
 """The approval of a run. Digests are taken from its finished snapshot: what is approved is what it reads."""
 
-import hashlib
 import os
 import shlex
 import stat
@@ -131,8 +130,6 @@ def _workspace_digests(sandbox: Sandbox) -> dict[str, str]:
             digests[name] = _digest(sandbox.skeleton.root + path)
         elif not stat.S_ISDIR(node.status.st_mode):
             digests[name] = _digest(path)
-        elif node.cursor.granted_by_policy:
-            digests[f"{name}/"] = _tree_digest(path)
     return digests
 
 
@@ -141,15 +138,3 @@ def _digest(path: str) -> str:
         return f"a link to {files.read_link(path)}"
     with files.open_regular(path) as file:
         return digest_of(file)
-
-
-def _tree_digest(top: str) -> str:
-    """One digest for a directory that is too large to copy or to list, such as node_modules."""
-    digest, pending = hashlib.sha256(), [top]
-    while pending:
-        for entry in sorted(os.scandir(pending.pop()), key=lambda entry: entry.name):
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(entry.path)
-            elif entry.is_symlink() or entry.is_file():
-                digest.update(os.fsencode(f"{entry.path.removeprefix(top)}\0{_digest(entry.path)}\0"))
-    return digest.hexdigest()
