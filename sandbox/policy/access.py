@@ -230,7 +230,7 @@ class Cursor:
         return any(state.wild or state.loops for state in self._losses())
 
     @property
-    def holds_guarded_name(self) -> bool:
+    def must_not_be_link(self) -> bool:
         """A link here would steer the next run: in the place of .github, or of an outside grant."""
         root = self._root_of
         followed = root is not None and root.is_directory and root.text.startswith(("/", "~", "{"))

@@ -156,5 +156,4 @@ def _is_all_scratch(cursor: Cursor) -> bool:
 
 
 def _is_fit(status: os.stat_result, cursor: Cursor) -> bool:
-    # A link in the place of .github would bring its own workflows.
-    return stat.S_ISREG(status.st_mode) or (stat.S_ISLNK(status.st_mode) and not cursor.holds_guarded_name)
+    return stat.S_ISREG(status.st_mode) or (stat.S_ISLNK(status.st_mode) and not cursor.must_not_be_link)
