@@ -117,7 +117,8 @@ class Sandbox:
         running = Running(process, relay)
         self._running = [*(other for other in self._running if other.exit is None), running]
         if head_start:
-            plain = not (relay or wrapper or launch.environment) and self.places.skeleton in keeper
+            # Only a bare bubblewrap on the skeleton itself can be started before the View is known.
+            plain = not (relay or wrapper or launch.environment) and f"{self.places.skeleton}/" in keeper
             head_start.remember(self._frame if plain else None, keeper, self.places.directory)
         command = (
             launch.plan,

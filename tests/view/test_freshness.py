@@ -107,6 +107,7 @@ def test_a_keeper_started_on_a_guess_grants_nothing(project):
         project.policy(read_scope=["lib/**"], write_scope=["out/**"])
         for _ in range(3):
             assert ok(project.sh("cat lib/a.txt; echo > out/x")) == "lib\n"
+        assert any(b"--unshare-all" in entry.read_bytes() for entry in (project.state / "cache").iterdir())
         change()
         return project.sh("cat lib/a.txt lib/.env; echo > out/x || echo refused").stdout
 
