@@ -317,3 +317,10 @@ def test_editing_a_single_file_grant(anywhere, editor):
     anywhere.policy(write_scope=["CHANGELOG.md"])
     ok(anywhere.exec(*editor, "s/old/new/", "CHANGELOG.md"))
     assert (anywhere / "CHANGELOG.md").read_text() == "new\n"
+
+
+def test_children_get_their_grace_when_a_limit_ends_the_command(anywhere):
+    anywhere.policy(limits={"timeout": "2s"})
+    child = 'trap "sleep 0.2; echo cleaned; exit" TERM; sleep 100 & wait'
+    result = anywhere.sh(f"sh -c '{child}' & wait")
+    assert (result.returncode, result.stdout) == (124, "cleaned\n")

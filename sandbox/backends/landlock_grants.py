@@ -23,7 +23,7 @@ NOT_REPLACEABLE = "these files can be rewritten, but not removed, or saved by a 
 NO_NEW_NAMES = "nothing can be created, removed or renamed directly in these directories"
 NOT_CREATABLE = "these files cannot be created"
 NO_SCRATCH = "this scratch is not writable"
-WITHHELD = "these settings are unreadable, since their tokens and comments cannot be removed"
+WITHHELD = "these settings are unreadable, since their tokens cannot be removed"
 
 
 class Grants:

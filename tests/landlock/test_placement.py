@@ -120,7 +120,7 @@ def test_a_plugins_edit_works_or_is_explained(project, scope, edited):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     edit = {"path": str(project / "docs/notes.md"), "edits": [{"oldText": "old", "newText": "new"}]}
     requests = [("initialize", hello), ("tools/call", {"name": "edit_file", "arguments": edit})]
-    with project.spawn("mcp", "run", "files", stdin=subprocess.PIPE) as plugin:
+    with project.spawn("mcp", "run", "--in-place", "files", stdin=subprocess.PIPE) as plugin:
         for number, (method, params) in enumerate(requests):
             request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
             print(json.dumps(request), file=plugin.stdin, flush=True)

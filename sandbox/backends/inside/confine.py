@@ -39,8 +39,12 @@ class Confinement:
             from . import supervisor
 
             self.supervisor = supervisor.Supervisor(plan["supervisor"])
+        # Root owns the host's device nodes and /proc entries, and needs no capability to chmod them.
+        for mount in filter(os.path.exists, plan.get("seal", ())):
+            kernel.make_read_only(mount, recursive=False)
         if self._on_host:
             kernel.adopt_orphans()
+        if self._on_host or "seal" in plan:
             kernel.drop_capabilities()  # last: opening a rule's path or a module may need them
 
     def enter(self) -> None:

@@ -159,12 +159,15 @@ def _become_command(
 
 def _relay(reaper: _Reaper, woken: int, plan: dict[str, Any]) -> None:
     """Pass on sbx's signals until the command ends or sbx is gone."""
-    while reaper.reap() and reaper.status is None:
+    ending = False  # everyone was told to end, and has until sbx closes the channel to do so
+    while reaper.reap() and (reaper.status is None or ending):
         if CONTROL in _sleep_until([CONTROL, woken], woken, None):
             kind, *body = receive(CONTROL)
             if kind == "signal":
-                os.kill(reaper.command, body[0])
+                if reaper.status is None:
+                    os.kill(reaper.command, body[0])
             elif kind == "signal-all":
+                ending = True
                 _signal_run(body[0], plan)
             else:
                 return

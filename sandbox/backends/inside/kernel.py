@@ -9,6 +9,7 @@ _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445
 _LANDLOCK_ASK_VERSION = _LANDLOCK_PATH_BENEATH = 1
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 22, 36, 38
 _PR_CAPBSET_DROP = 24
+_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_READ_ONLY = 442, -100, 0x8000, 1
 _CAPABILITY_VERSION_3 = 0x20080522
 _SECCOMP_MODE_FILTER = 2
 _SECCOMP_SET_MODE_FILTER = 1
@@ -102,6 +103,15 @@ def drop_capabilities() -> None:
         except OSError:
             break  # past the last one, or without CAP_SETPCAP
     call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+
+
+def make_read_only(mount: str, *, recursive: bool) -> None:
+    attributes = struct.pack("Q24x", _MOUNT_READ_ONLY)  # struct mount_attr
+    flags = _AT_RECURSIVE if recursive else 0
+    try:
+        call("syscall", _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(mount), flags, attributes, len(attributes))
+    except OSError as error:
+        raise OSError(error.errno, f"it cannot be made read-only ({error.strerror})", mount) from None
 
 
 def forbid_tracing() -> None:

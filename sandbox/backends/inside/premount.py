@@ -8,11 +8,10 @@ import marshal
 import os
 import sys
 
-from .kernel import call
+from .kernel import call, make_read_only
 
 _NEW_USER_AND_MOUNT_NAMESPACE = 0x10000000 | 0x20000
 _MS_RDONLY, _MS_BIND, _MS_REC, _MS_SLAVE = 0x1, 0x1000, 0x4000, 0x80000
-_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
 
 
 def main() -> None:
@@ -45,16 +44,7 @@ def _unshare() -> None:
 def _bind(source: str, target: str, writable: bool) -> None:
     call("mount", os.fsencode(source), os.fsencode(target), None, _MS_BIND | _MS_REC, None)
     if not writable:
-        read_only = _MS_RDONLY.to_bytes(8, sys.byteorder) + bytes(24)  # struct mount_attr
-        call(
-            "syscall",
-            _MOUNT_SETATTR,
-            _AT_FDCWD,
-            os.fsencode(target),
-            _AT_RECURSIVE,
-            read_only,
-            len(read_only),
-        )
+        make_read_only(target, recursive=True)
 
 
 def _open_checked(path: str, identity: tuple[int, int]) -> int:
