@@ -7,7 +7,6 @@ predecessor in the last few bytes of the file, however long the log is.
 import contextlib
 import fcntl
 import hashlib
-import json
 import os
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from typing import Any
 
 from sandbox.host.files import closing, write_all
 from sandbox.host.state import workspace_directory, writing_state
+from sandbox.records.encoding import compact
 from sandbox.records.redact import Redactor, may_hold_token
 
 VERSION = 1
@@ -60,12 +60,12 @@ def append_to(descriptor: int, kind: str, fields: dict[str, Any]) -> None:
     previous = sealed_hash(tail) if tail else ORIGIN
     fields = {f"_{key}" if key in _OWN_KEYS else key: value for key, value in fields.items()}
     head = {"version": VERSION, "time": timestamp(time.time()), "kind": kind}
-    body = _encode(head | fields | {"prev": previous})
+    body = compact(head | fields | {"prev": previous})[:-1]
     if len(body) > _LONGEST_ENTRY or may_hold_token(body):
         fields = Redactor({}).data(fields)
         if len(body) > _LONGEST_ENTRY:
             fields = {key: _shorten(value) for key, value in fields.items()}
-        body = _encode(head | fields | {"prev": previous})
+        body = compact(head | fields | {"prev": previous})[:-1]
     write_all(descriptor, seal(body))
 
 
@@ -77,12 +77,8 @@ def sealed_hash(line: bytes) -> str:
     return line[-67:-3].decode("ascii", "replace")
 
 
-def _encode(entry: dict[str, Any]) -> bytes:
-    return json.dumps(entry, separators=(",", ":")).encode()[:-1]
-
-
 def _shorten(value: Any) -> Any:
-    text = value if isinstance(value, str) else json.dumps(value)
+    text = value if isinstance(value, str) else compact(value).decode()
     if len(text) <= _LONGEST_VALUE:
         return value
     return f"{text[:_LONGEST_VALUE]}... ({len(text) - _LONGEST_VALUE} more characters)"

@@ -1,12 +1,12 @@
 """Collect what a task's `evidence` asks for, from outside the sandbox."""
 
-import json
 from collections.abc import Callable
 
 from sandbox.host.errors import describe
 from sandbox.host.files import is_within, relative_to
 from sandbox.host.text import printable, some_of
 from sandbox.records import wanted as kinds
+from sandbox.records.encoding import indented
 from sandbox.records.facts import Ending
 from sandbox.records.redact import Redactor
 from sandbox.records.store import APPROVAL_FILE, DIFF_FILE, Store
@@ -76,14 +76,15 @@ class Collector:
                 return self._diff(ending)
             case kinds.CHANGED_FILES:
                 names = (self._name(change.path) for change in ending.changes if change.kind != TOUCHED)
-                return self._file(kinds.CHANGED_FILES, "".join(f"{printable(name)}\n" for name in names))
+                lines = "".join(f"{printable(name)}\n" for name in names)
+                return self._file(kinds.CHANGED_FILES, lines.encode())
             case kinds.COMMAND_LOG:
                 return self._command_log()
             case kinds.ARTIFACTS:
                 return {"artifacts": artifacts} if (artifacts := written.artifacts()) else None
             case kinds.APPROVAL:
                 approval = self._redactor.data(ending.authorisation)
-                return self._file(APPROVAL_FILE, json.dumps(approval, indent=2) + "\n") if approval else None
+                return self._file(APPROVAL_FILE, indented(approval)) if approval else None
             case kinds.RELEASE_URL:
                 release = self._urls.release(ending.connections) if self._urls else None
                 return {"url": release[0], "reached": release[1]} if release else None
@@ -92,8 +93,8 @@ class Collector:
     def _name(self, path: str) -> str:
         return self._redactor.text(relative_to(path, self._workspace))
 
-    def _file(self, name: str, text: str) -> Item:
-        return {"files": [self._store.put(name, [text.encode()])]}
+    def _file(self, name: str, content: bytes) -> Item:
+        return {"files": [self._store.put(name, [content])]}
 
     def _diff(self, ending: Ending) -> Item:
         from sandbox.records.patch import patch_of

@@ -1,7 +1,6 @@
 """The receipt: an in-toto Statement whose predicate says what was allowed, what ran and what it left."""
 
 import hashlib
-import json
 import os
 from typing import Any
 
@@ -9,6 +8,7 @@ from sandbox import __version__
 from sandbox.host.files import relative_to
 from sandbox.policy import access
 from sandbox.records.audit import timestamp
+from sandbox.records.encoding import compact, indented
 from sandbox.records.facts import Beginning, Ending
 from sandbox.records.redact import Redactor
 from sandbox.records.store import MANIFEST
@@ -122,12 +122,11 @@ def evidence_files(predicate: Predicate) -> dict[str, dict[str, Any]]:
 
 def render(predicate: Predicate) -> tuple[bytes, bytes]:
     """The receipt and the manifest. Both follow from the predicate alone, so any edit to either shows."""
-    compact = json.dumps(predicate, separators=(",", ":"))
-    manifest = _encode(
+    manifest = indented(
         {
             "version": _MANIFEST_VERSION,
             "run_id": predicate["run_id"],
-            "predicate_sha256": sha256(compact.encode()),
+            "predicate_sha256": sha256(compact(predicate)),
         }
     )
     digests = {MANIFEST: sha256(manifest)} | {
@@ -139,11 +138,13 @@ def render(predicate: Predicate) -> tuple[bytes, bytes]:
         "predicateType": PREDICATE_TYPE,
         "predicate": predicate,
     }
-    return _encode(statement), manifest
+    return indented(statement), manifest
 
 
 def read_predicate(path: str) -> Predicate:
     """From a receipt in the state directory, which no command can reach."""
+    import json
+
     with open(path, "rb") as file:
         predicate: Predicate = json.load(file)["predicate"]
     return predicate
@@ -151,7 +152,3 @@ def read_predicate(path: str) -> Predicate:
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def _encode(value: object) -> bytes:
-    return json.dumps(value, indent=2).encode() + b"\n"
