@@ -35,6 +35,11 @@ _HARMLESS = (
 )
 # Words and quotes only: nothing that a shell would expand, redirect or chain.
 _PLAIN = re.compile(r"""(?![ \t]*\w+=)(?:[\w@%+=:,./^ \t-]|(?<=\w)~|'[^']*'|"[^"$`\\]*")++""")
+# Only a shell can run these.
+_SHELL_WORDS = (
+    *(".", "alias", "cd", "command", "eval", "exec", "exit", "export"),
+    *("set", "source", "time", "type", "ulimit", "umask", "unset", "wait"),
+)
 
 Event = dict[str, Any]
 
@@ -95,7 +100,9 @@ class Hook:
     def _argv(self, command: str) -> list[str]:
         """A line that needs a shell is a command of that shell, which command_scope must allow."""
         plain = _PLAIN.fullmatch(command.strip())
-        choices = [*([shlex.split(command)] if plain else []), ["bash", "-c", command], ["sh", "-c", command]]
+        choices = [["bash", "-c", command], ["sh", "-c", command]]
+        if words := shlex.split(command) if plain else None:
+            choices.insert(len(choices) if words[0] in _SHELL_WORDS else 0, words)
         for argv in choices:
             if allowing_entry(self._envelope, argv):
                 return argv

@@ -100,6 +100,10 @@ def test_a_line_that_needs_a_shell_needs_a_shell_in_scope(in_process, judge):
     assert judge("Bash", command="cat a; id") == ["sh", "-c", "cat a; id"]
 
 
+def test_a_shells_own_word_is_given_to_a_shell(project):
+    assert shell(project, ask(project, "Bash", command="command -v cat")).stdout.endswith("/cat\n")
+
+
 def test_file_tools_are_checked(in_process, judge):
     in_process.write(
         {"hidden.txt": SECRET, "lib/.env": SECRET, "lib/a": "", "package.json": "{}", ".npmrc": SECRET}
