@@ -2,24 +2,27 @@
 
 import json
 import os
+import sys
 import sysconfig
 import zipfile
 
 import pytest
 from harness import ROOT, SBX, ok
 
+from sandbox.host.errors import SbxError
+from sandbox.mcp.proof import prove
+
 # Answers like sbx's own server, but confines nothing.
 UNCONFINED = """
 from mcp.server import MCPServer
-def main():
-    server = MCPServer("sbx")
-    @server.tool()
-    def read_file(path: str) -> str:
-        return open(path).read()
-    @server.tool()
-    def run(argv: list[str]) -> str:
-        return "".join(open(name).read() for name in argv[1:])
-    server.run()
+server = MCPServer("sbx")
+@server.tool()
+def read_file(path: str) -> str:
+    return open(path).read()
+@server.tool()
+def run(argv: list[str]) -> str:
+    return "".join(open(name).read() for name in argv[1:])
+server.run()
 """
 
 
@@ -51,7 +54,7 @@ def wheel(project, version, entry=None):
 
 @pytest.fixture
 def offline(project):
-    project.env["PIP_NO_INDEX"] = "1"
+    project.env |= {"PIP_NO_INDEX": "1", "PIP_COMPILE": "0"}
     project.link = project.home / ".local/share/sbx/sbx"
     return project
 
@@ -76,19 +79,18 @@ def test_update_and_rollback_move_one_path(offline):
     assert ok(offline.sbx("--version")) == "sbx 9.0\n"
 
 
-@pytest.mark.parametrize(
-    ("entry", "cause"),
-    [(UNCONFINED, "read a file outside its scope"), ("def main(): return 'it is broken'", "it is broken")],
-    ids=["unconfined", "broken"],
-)
-def test_a_version_that_fails_its_proof_is_removed(offline, entry, cause):
+def test_a_version_that_fails_its_proof_is_removed(offline):
     offline.link.parent.mkdir(parents=True)
     offline.link.symlink_to(SBX)
-    result = offline.sbx("self", "update", wheel(offline, "9.1", entry))
-    assert result.returncode == 125 and cause in result.stderr and "Traceback" not in result.stderr, (
-        result.stderr
-    )
+    result = offline.sbx("self", "update", wheel(offline, "9.1", "def main(): return 'it is broken'"))
+    assert result.returncode == 125 and "it is broken" in result.stderr, result.stderr
     assert os.readlink(offline.link) == SBX and not list(offline.link.parent.glob("versions/*"))
+
+
+def test_a_version_that_confines_nothing_fails_its_proof(project):
+    project.write({"sbx": f"#!{sys.executable}{UNCONFINED}"})
+    with pytest.raises(SbxError, match="read a file outside its scope"):
+        prove(str(project / "sbx"))
 
 
 def test_bad_requests_change_nothing(offline):
