@@ -37,7 +37,11 @@ jobs:
           python -m venv .venv
           .venv/bin/pip install --quiet --editable '.[dev]'
       - run: .venv/bin/sbx doctor
-      - run: .venv/bin/pytest -ra tests/test_conformance.py tests/seatbelt
+      - name: Run the conformance table
+        run: .venv/bin/pytest -ra -k "$SELECTED" tests/test_conformance.py tests/seatbelt
+        env:
+          # That test is of Landlock's path rules.
+          SELECTED: ${{ runner.os == 'macOS' && 'not test_in_place_is_never_wider' || '' }}
       - name: Show what Seatbelt denied
         if: failure() && runner.os == 'macOS'
         run: sudo log show --last 30m --style compact --predicate 'sender == "Sandbox"' | tail -n 500
