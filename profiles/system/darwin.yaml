@@ -31,7 +31,8 @@ reads:
 
   # git, python3, make and clang in /usr/bin are shims for these.
   - /Library/Developer/CommandLineTools
-  - /Applications/Xcode*.app
+  - /Applications/Xcode.app
+  - /Applications/Xcode?*.app # versions side by side
   - /Library/Preferences/com.apple.dt.Xcode.plist # the accepted licence
   - /private/var/db/xcode_select_link
 
