@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from sandbox.authoring.client_files import parse_settings
-from sandbox.authoring.survey import Survey, is_test
+from sandbox.authoring.reports import reports_in
+from sandbox.authoring.spelling import literal
+from sandbox.authoring.survey import CONFIG, Survey, is_test
 from sandbox.host.errors import SbxError
-from sandbox.host.files import read_small
+from sandbox.host.files import is_within, read_small
 from sandbox.view.lookup import on_path, search_path
 from sandbox.view.profiles import load_profiles
 from sandbox.view.projects import members_of
@@ -49,6 +51,21 @@ class Project(NamedTuple):
     def option(self, flag: str, name: str = "") -> str:
         """The words that point a tool at this project from the workspace."""
         return f" {flag} {shlex.quote(self.path(name).rstrip('/'))}" if self.directory else ""
+
+    def reports(self) -> tuple[str, ...]:
+        """Scratch entries, without which a check would fail on writing its report."""
+        configs = (
+            os.path.basename(path)
+            for path, kind in self.survey.kinds.items()
+            if kind == (self.toolchain, CONFIG) and os.path.dirname(path) == self.directory
+        )
+        entries = []
+        for path in map(self.path, reports_in("\n".join(map(self.text, configs)))):
+            # A directory without code is there for reports, and a fresh checkout may lack it.
+            directory = os.path.dirname(path)
+            is_for_reports = directory and not any(is_within(code, directory) for code in self.survey.kinds)
+            entries.append(literal(directory, is_directory=True) if is_for_reports else literal(path))
+        return tuple(entries)
 
     def members(self) -> list["Project"]:
         """The packages that a monorepo's manifest declares."""
@@ -119,8 +136,9 @@ def _node(project: Project) -> Checks:
     needs_packages = package.get("dependencies") or package.get("devDependencies")
     missing = needs_packages and not project.has("node_modules") and not project.has(".pnp.cjs")
     notes = (f"Run `{start} install` first: no task has a network.",) if missing else ()
+    reports = tuple(entry for each in (project, *project.members()) for entry in each.reports())
     # Without CI, test runners wait for changes at a terminal, and let a stray `.only` pass.
-    return Checks(commands, env=("CI=true",), notes=notes)
+    return Checks(commands, scratch=reports, env=("CI=true",), notes=notes)
 
 
 def _member_scripts(member: Project) -> list[str]:
@@ -152,11 +170,11 @@ def _python(project: Project) -> Checks:
         stands_alone = pytest and not os.path.exists(f"{os.path.dirname(pytest)}/python3")
         tests, ruff = "pytest" if stands_alone else "python3 -m pytest", ""
     commands = [tests + target] if _has_python_tests(project.survey, project.path("")) else []
-    also = ("pytest",) if commands else ()
+    also = ("pytest", "python -m pytest", "python3 -m pytest") if commands else ()
     uses_ruff = project.has("ruff.toml") or "[tool.ruff" in project.text("pyproject.toml")
     if uses_ruff and ruff and project.has(f"{environment}/bin/ruff"):
         commands.append(f"{ruff} check{target}")
-    return Checks(commands, also_allowed=also, notes=notes)
+    return Checks(commands, also_allowed=also, scratch=project.reports(), notes=notes)
 
 
 def _rust(project: Project) -> Checks:

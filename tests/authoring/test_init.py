@@ -6,6 +6,7 @@ import sys
 import pytest
 from harness import SECRET, ok
 
+from sandbox.authoring.reports import reports_in
 from sandbox.authoring.starter import plan_starter
 
 CARGO = '[package]\nname = "adder"\nversion = "0.1.0"\nedition = "2021"\n'
@@ -52,9 +53,31 @@ def test_a_pytest_project_passes_and_fails_with_its_tests(new):
     new.write(PYTEST)
     new.env["PATH"] = f"{os.path.dirname(sys.executable)}:{new.env['PATH']}"
     assert "1 passed" in init_and_run(new)
+    ok(new.exec("python", "-m", "pytest", "-q", task="verification"))
     new.write({"adder/__init__.py": "def add(a, b):\n    return a - b\n"})
     assert new.sbx("run", "--task", "verification").returncode == 1
     assert new.exec("pytest", task="planner").returncode == 126
+
+
+@pytest.mark.parametrize("report", ["unit.xml", "reports/py/unit.xml", "tests/unit.xml"])
+def test_a_report_that_the_settings_ask_for_is_scratch(new, report):
+    options = f'[tool.pytest.ini_options]\naddopts = ["--junitxml", "{report}"]\n'
+    new.write(PYTEST | {"pyproject.toml": PYTEST["pyproject.toml"] + options})
+    new.env["PATH"] = f"{os.path.dirname(sys.executable)}:{new.env['PATH']}"
+    assert report in init_and_run(new) and not (new / report).exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "reports"),
+    [
+        ("addopts = --junit-xml=./r.xml --cov-report xml --cov-report=html:cov", "r.xml cov coverage.xml"),
+        ("vitest run --outputFile.junit=out/j.xml && eslint --cache src", "out/j.xml .eslintcache"),
+        ("test: {outputFile: {junit: './junit.xml'}}", "junit.xml"),
+        ("--junitxml=../r.xml --junitxml=/tmp/r.xml --html=$OUT --test-reporter-destination=stdout", ""),
+    ],
+)
+def test_the_reports_that_are_found(settings, reports):
+    assert reports_in(settings) == reports.split()
 
 
 def test_a_cargo_project_without_a_lock_file(new):
