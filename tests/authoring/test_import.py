@@ -81,8 +81,20 @@ def test_a_server_becomes_a_plugin_without_its_secret(project, source):
         "secrets": ["API_TOKEN"],
     }
     assert "nothing to add" in ok(project.sbx("import", source, "--migrate-secrets"))
-    assert "has another of that name" in ok(project.sbx("import", source))
+    assert "nothing to add" in ok(project.sbx("import", source))
     assert (project / "sbx.yaml").read_text() == text
+
+
+def test_secrets_are_migrated_later_into_a_task_that_was_edited(project):
+    save(project, WITH_A_SERVER["claude-code"])
+    project.write({"sbx.yaml": "routing_policy:\n- task_class: claude-code\n"})
+    assert "has another of that name" in ok(project.sbx("import", "claude-code"))
+    policy = project / "sbx.yaml"
+    policy.write_text(policy.read_text().replace('["src"]', '["docs"]  # mine'))
+    ok(project.sbx("import", "claude-code", "--migrate-secrets"))
+    task = yaml.safe_load(policy.read_text())["routing_policy"][-1]
+    assert (task["read_scope"], task["secrets"]) == (["docs"], ["API_TOKEN"])
+    assert "# mine" in policy.read_text() and SECRET not in policy.read_text()
 
 
 def test_the_kernel_enforces_what_was_imported(project):

@@ -1,4 +1,4 @@
-"""Add what a tool's settings grant to a policy. What the policy already has is never changed."""
+"""Add what a tool's settings grant to a policy. What the policy already has stays."""
 
 import importlib
 import os
@@ -72,18 +72,27 @@ def import_into(
             grants.leave(f"the server {server.name}", str(reason))
             continue
         present = (draft.data.get("plugins") or {}).get(server.name)
-        if present and present != plugin:
+        if present == plugin:
+            _add_secrets(draft, name, keys.get("secrets", []))
+        elif present:
             grants.leave(f"the server {server.name}", "the policy has another plugin of that name")
-        elif add_task(name, keys, f"For the plugin {server.name}. Grant what it needs.") and not present:
+        elif add_task(name, keys, f"For the plugin {server.name}. Grant what it needs."):
             draft.set_plugin(server.name, plugin)
             result.plugins.append(server.name)
             grants.left_out += needs
     return result._replace(left_out=list(dict.fromkeys(grants.left_out)))
 
 
+def _add_secrets(draft: Draft, task: str, names: list[str]) -> None:
+    """For a server that was imported before, without --migrate-secrets."""
+    kept = draft.entries(task, "secrets")
+    if new := [name for name in names if name not in (*kept, *draft.entries(task, "env"))]:
+        draft.set_task_key(task, "secrets", kept + new)
+
+
 def _plugin(
     found: FoundServer, grants: Grants, scope: Value, migrate_secrets: bool
-) -> tuple[dict[str, Value], dict[str, Value], list[LeftOut]]:
+) -> tuple[dict[str, list[str]], dict[str, Value], list[LeftOut]]:
     """The keys of the server's task, the plugin, and what the user still has to supply."""
     if not found.enabled:
         raise Unusable("the source does not enable it")
