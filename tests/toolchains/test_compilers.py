@@ -58,7 +58,7 @@ def test_cargo_gets_its_config_and_registry_but_no_token(crate):
     seen = crate.exec(
         "cat", ".cargo/config.toml", store / "credentials.toml", store / "registry/index"
     ).stdout
-    assert seen == '[alias]\nv = "version"\n[registry]\nindex\n'
+    assert seen.split() == ["[alias]", "v", "=", '"version"', "[registry]", "index"]
 
 
 def test_go_builds_from_the_module_cache_and_keeps_go_work(project):

@@ -65,6 +65,19 @@ def test_pytest_in_a_venv_whose_base_is_in_the_home_directory(project, command):
     assert not list(project.workspace.glob("src/__pycache__"))
 
 
+def test_a_tool_from_pip_install_user(project):
+    python = shutil.which("python3", path=SYSTEM_PATH) or unavailable("the system has no python3")
+    where = [python, "-c", "import site; print(site.getuserbase()); print(site.getusersitepackages())"]
+    base, packages = map(Path, subprocess.check_output(where, env=project.env, text=True).splitlines())
+    project.write({"greeter.py": "print('hello')\n"}, base=packages)
+    project.write({"bin/greet": f"#!{python}\nimport greeter\n", "share/notes": SECRET}, base=base)
+    project.env["PATH"] = f"{base}/bin:{project.env['PATH']}"
+    assert ok(project.exec("greet")) == "hello\n"
+    project.policy(command_scope="greet")
+    assert project.sbx("why", "--task", "t", "--read", packages / "greeter.py").returncode == 0
+    assert project.sbx("why", "--task", "t", "--read", base / "share/notes").returncode == 1
+
+
 def test_a_pyenv_shim_picks_the_projects_version(project):
     root = project.home / ".pyenv"
     for version in ("default", "pinned"):
