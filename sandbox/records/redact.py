@@ -9,6 +9,8 @@ from sandbox.policy.model import Envelope
 
 _START = rb"(?<![A-Za-z0-9])"
 _KEY_BODY = rb"(?:[A-Za-z0-9+/=:,\s\\]|-(?!-))"
+_AWS_VALUE = rb"[\"' :=]{1,8}(?P<secret>[A-Za-z0-9/+]{40})"
+_NO_PLACEHOLDER = rb"(?!(?:%s|\$[A-Z_]+|\*+|(?i:pass|password))@)"
 # Each shape has a substring that it must hold, so that ordinary text compiles no expression.
 _SHAPES: tuple[tuple[str, bytes, bytes], ...] = (
     *(("github-token", b"gh%c_" % kind, rb"gh%c_[A-Za-z0-9]{36,255}" % kind) for kind in b"pousr"),
@@ -18,13 +20,27 @@ _SHAPES: tuple[tuple[str, bytes, bytes], ...] = (
     ("pypi-token", b"pypi-AgE", rb"pypi-AgE[\w-]{50,4096}"),
     ("aws-key-id", b"AKIA", rb"AKIA[A-Z0-9]{16}(?![A-Za-z0-9])"),
     ("aws-key-id", b"ASIA", rb"ASIA[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    *(
+        ("aws-secret-key", name, name + _AWS_VALUE)
+        for name in (b"secret_access_key", b"SECRET_ACCESS_KEY", b"SecretAccessKey")
+    ),
+    ("hugging-face-token", b"hf_", _START + rb"hf_[A-Za-z0-9]{34,255}"),
     ("google-key", b"AIza", _START + rb"AIza[\w-]{35}"),
     ("slack-token", b"xox", rb"xox[abeprs]-[A-Za-z0-9-]{10,255}"),
     ("stripe-key", b"k_live_", rb"[rs]k_live_[A-Za-z0-9]{16,255}"),
     ("api-key", b"sk-", _START + rb"sk-(?:(?:ant|proj|svcacct|admin)-[\w-]{20,512}|[A-Za-z0-9]{32,512})"),
     ("jwt", b".eyJ", _START + rb"eyJ[\w-]{8,1024}+\.eyJ[\w-]{8,8192}+\.[\w-]{0,2048}"),
     ("bearer-token", b"earer ", rb"(?<=[Bb]earer )(?=[\w.~+/-]{0,64}\d)[\w.~+/-]{20,8192}=*"),
-    ("url-password", b"://", rb"://[^\s:/@\"'<>]{0,255}+:(?P<secret>[\w.~%!$&*+,;=:-]{1,1024}+)@"),
+    (
+        "authorization",
+        b"uthorization: ",
+        rb"uthorization: (?i:basic|bearer|token) (?P<secret>[\w.~+/-]{16,8192}=*)",
+    ),
+    (
+        "url-password",
+        b"://",
+        rb"://[^\s:/@\"'<>]{0,255}+:" + _NO_PLACEHOLDER + rb"(?P<secret>[\w.~%!$&*+,;=:-]{1,1024}+)@",
+    ),
     (
         "private-key",
         b"PRIVATE KEY",
@@ -34,7 +50,6 @@ _SHAPES: tuple[tuple[str, bytes, bytes], ...] = (
 )
 _LONGEST_SHAPE = 1 << 14
 _LONGEST_LEAD = 512  # what must come before a match, such as `Bearer `
-_SHORTEST_ENCODED = 6  # a shorter piece of base64 would be found everywhere
 _BREAKS = b"\r\n"
 
 
@@ -48,7 +63,12 @@ class Redactor:
     """Replaces each secret with `[redacted:NAME]`. Line breaks inside a secret do not hide it."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._needles = {form: name for name, value in secrets.items() for form in _forms(value)}
+        self._needles: dict[bytes, str] = {}
+        for name, value in secrets.items():
+            from sandbox.records.spellings import spellings_of
+
+            joined = (form.translate(None, _BREAKS) for form in sorted(spellings_of(value)))
+            self._needles |= dict.fromkeys(filter(None, joined), name)
         # No match is longer, even if it is wrapped over many lines.
         self.reach = _LONGEST_SHAPE + 2 * max(map(len, self._needles), default=0)
 
@@ -171,29 +191,3 @@ def _places_in(raw: bytes) -> Callable[[int], int]:
 
     breaks = [match.start() - count for count, match in enumerate(re.finditer(rb"[\r\n]", raw))]
     return lambda index: index + bisect_right(breaks, index)
-
-
-def _forms(value: str) -> list[bytes]:
-    """The spellings of a secret that programs commonly print, without line breaks."""
-    import base64
-    import json
-    from urllib.parse import quote_from_bytes
-
-    value = value.strip()
-    raw = os.fsencode(value)
-    markup = raw.replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
-    quoted = markup.replace(b'"', b"&quot;")
-    forms = [raw, markup, quoted, quoted.replace(b"'", b"&apos;"), raw.replace(b"'", b"'\"'\"'")]
-    for ascii_only in (True, False):
-        forms.append(json.dumps(value, ensure_ascii=ascii_only)[1:-1].encode(errors="backslashreplace"))
-    for safe in ("", "/", "*", "!*'()"):
-        url = quote_from_bytes(raw, safe).encode()
-        forms += [url, url.replace(b"%20", b"+"), re.sub(rb"%..", lambda match: match[0].lower(), url)]
-    encoded = [raw.hex().encode()]
-    for encode in (base64.b64encode, base64.urlsafe_b64encode):
-        encoded.append(encode(raw))
-        # Inside a longer text a secret begins at one of three offsets, and its edges mix with its neighbours.
-        for shift, mixed in ((0, 0), (1, 2), (2, 3)):
-            encoded.append(encode(bytes(shift) + raw)[mixed : (shift + len(raw)) * 4 // 3])
-    forms += [form for form in encoded if len(form) >= _SHORTEST_ENCODED]
-    return [form.translate(None, _BREAKS) for form in forms if form]

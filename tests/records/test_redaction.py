@@ -1,4 +1,5 @@
 import base64
+import html
 import json
 import random
 from urllib.parse import quote, quote_plus
@@ -20,6 +21,7 @@ TOKENS = [
     "npm_" + "a1" * 18,
     "pypi-AgE" + "a1" * 40,
     "AKIA" + "A1" * 8,
+    "hf_" + "a" * 34,
     "AIza" + "a" * 35,
     "xoxb-" + "1" * 12 + "-abc",
     "sk_live_" + "a1" * 12,
@@ -39,6 +41,31 @@ REDACTOR = Redactor({"A": VALUE, "B": LINES, "UNSET": ""})
 )
 def test_spellings_of_a_declared_secret(form):
     assert REDACTOR.text(f"<{form}>") == "<[redacted:A]>"
+
+
+def test_a_secret_as_other_languages_escape_it():
+    value = 'it\'s "a/b" & c\\d'
+    escaped = json.dumps(value)[1:-1]
+    for form in (
+        *(repr(value)[1:-1], html.escape(value), value.encode().hex().upper()),
+        *(escaped.replace("/", r"\/"), escaped.replace("&", r"\u0026")),
+        "".join(f"%{byte:02X}" for byte in value.encode()),
+    ):
+        assert Redactor({"A": value}).text(form) == "[redacted:A]"
+
+
+@pytest.mark.parametrize(
+    "lead",
+    ["Authorization: Basic ", "authorization: bearer ", "AWS_SECRET_ACCESS_KEY=", '"SecretAccessKey": "'],
+)
+def test_a_value_that_its_label_gives_away(lead):
+    assert Redactor({}).text(lead + "abcd" * 10).startswith(f"{lead}[redacted:")
+
+
+@pytest.mark.parametrize("password", ["%s", "$DB_PASSWORD", "${P}", "****", "password"])
+def test_a_placeholder_in_a_url_is_no_secret(password):
+    assert Redactor({}).find(f"postgres://user:{password}@db".encode()) is None
+    assert Redactor({}).find(b"postgres://user:password1@db") == "url-password"
 
 
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
