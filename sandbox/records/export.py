@@ -14,7 +14,9 @@ from sandbox.host.state import home, state_root
 from sandbox.policy.model import Policy
 from sandbox.policy.scopes import Scopes, resolve
 from sandbox.records.receipt import LARGEST_RECEIPT, evidence_files
-from sandbox.records.store import OWN_NAMES, RECEIPT, SIGNATURE, is_as_described
+from sandbox.records.store import MANIFEST, OWN_NAMES, RECEIPT, SIGNATURE, is_as_described
+
+_IN_THE_WAY = f"the record would replace its {MANIFEST}, which is not sbx's"
 
 
 class EvidenceDirectory:
@@ -31,6 +33,8 @@ class EvidenceDirectory:
         existing = next(path for path in (self.path, *files.ancestors(self.path)) if os.path.lexists(path))
         if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
             raise _unusable(given, f"{existing} is not a directory that you can write")
+        if not os.path.lexists(f"{self.path}/{RECEIPT}") and self._has_foreign_manifest():
+            raise _unusable(given, _IN_THE_WAY)
         self._earlier = self._earlier_evidence()  # before this run's command can plant a receipt
 
     def would_replace(self, name: str, source: str) -> bool:
@@ -59,6 +63,12 @@ class EvidenceDirectory:
     def clear(self, directory: int, names: set[str], changed: set[str]) -> list[str]:
         """Remove the copies of an earlier run's that `names` will not replace. Returns what else stays."""
         earlier = self._earlier_evidence() | self._earlier
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(
+                RECEIPT, dir_fd=directory
+            )  # should the rest fail, no other receipt passes for this run's
+        if f"{self.path}/{MANIFEST}" in changed and self._has_foreign_manifest():
+            raise _unusable(self.path, _IN_THE_WAY)
         others = []
         for name in sorted(set(os.listdir(directory)) - names):
             path = f"{self.path}/{name}"
@@ -83,14 +93,16 @@ class EvidenceDirectory:
             ):
                 while chunk := file.read(1 << 20):
                     files.write_all(copy, chunk)
-            os.replace(
-                draft, name, src_dir_fd=directory, dst_dir_fd=directory
-            )  # a link is replaced, not followed
+            os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)  # follows no link
         except OSError as error:
             raise OSError(error.errno, error.strerror, f"{self.path}/{name}") from None
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=directory)
+
+    def _has_foreign_manifest(self) -> bool:
+        content = files.read_small(f"{self.path}/{MANIFEST}")
+        return content is not None and b'"predicate_sha256"' not in content
 
     def _earlier_evidence(self) -> dict[str, dict[str, Any]]:
         try:

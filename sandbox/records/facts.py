@@ -9,7 +9,7 @@ from sandbox.view.model import View
 
 class Beginning(NamedTuple):
     run_id: str
-    mode: str  # exec, run, plugin, worker or serve
+    mode: str  # exec, run, learn, plugin, worker or serve
     view: View
     backend: str
     guarantees: frozenset[str]

@@ -24,7 +24,7 @@ from sandbox.records.receipt import (
     sha256,
 )
 from sandbox.records.redact import redactor_for
-from sandbox.records.store import MANIFEST, RECEIPT, SIGNATURE, Store
+from sandbox.records.store import DRAFT, MANIFEST, RECEIPT, SIGNATURE, Store
 
 if TYPE_CHECKING:  # a run without evidence imports none of these
     from sandbox.records.evidence import Collector
@@ -71,9 +71,10 @@ class Recorder:
         from sandbox.records.signing import check_can_sign
 
         check_can_sign(key, self._view.policy)
-        if not key.endswith(".pub") and self._view.rules.decide(os.path.realpath(key)).access != NONE:
+        private = key.removesuffix("-cert.pub").removesuffix(".pub")  # ssh-keygen looks for it beside a .pub
+        if os.path.exists(private) and self._view.rules.decide(os.path.realpath(private)).access != NONE:
             raise SbxError(
-                f"the task can read the signing key {key}, so it could sign any receipt",
+                f"the task can read the signing key {private}, so it could sign any receipt",
                 "Keep the key outside the task's scopes.",
             )
 
@@ -169,11 +170,11 @@ class Recorder:
 
     @property
     def _draft_path(self) -> str:
-        return f"{self._store.directory}/.{RECEIPT}"
+        return f"{self._store.directory}/{DRAFT}"
 
     def _draft(self, predicate: Predicate) -> str:
         receipt, manifest = render(predicate)
-        contents = {MANIFEST: manifest, f".{RECEIPT}": receipt}
+        contents = {MANIFEST: manifest, DRAFT: receipt}
         if predicate["signed"] and self._beginning.sign_key:
             from sandbox.records.signing import sign
 

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from sandbox.host.files import closing, open_regular, write_all
 
 RECEIPT = "receipt.json"
+DRAFT = ".receipt.json"  # until the log names it
 SIGNATURE = "receipt.json.sig"
 MANIFEST = "manifest.json"
 DIFF_FILE = "changes.diff"

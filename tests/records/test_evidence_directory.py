@@ -86,6 +86,24 @@ def test_a_link_in_place_of_the_directory_fails_the_run_and_the_next(project):
     assert "is a link" in again.stderr
 
 
+def test_a_manifest_of_the_project_is_never_replaced(project):
+    flags = ["--evidence-dir", "out"]
+    ok(project.exec("true", flags=flags))
+    for status in (123, 125):
+        result = project.sh("echo mine > out/manifest.json", flags=flags)
+        assert result.returncode == status
+        assert "would replace its manifest.json" in result.stderr
+        assert (project / "out/manifest.json").read_text() == "mine\n"
+
+
+def test_no_earlier_receipt_stands_in_for_one_that_could_not_be_copied(project):
+    project.policy(evidence="command-log.txt")
+    flags = ["--evidence-dir", "out"]
+    ok(project.exec("true", flags=flags))
+    assert project.sh("cd out; rm command-log.txt; mkdir command-log.txt", flags=flags).returncode == 123
+    assert "receipt.json is missing" in project.sbx("verify", "out").stderr
+
+
 @pytest.mark.parametrize("directory", [".", "..", "src/a.txt", "src/a.txt/e", "../state/e"])
 def test_an_unusable_directory_stops_the_launch(project, directory):
     result = project.sh("echo ran", flags=["--evidence-dir", directory])
@@ -148,11 +166,13 @@ def test_a_passphrase_is_asked_for_at_the_terminal(project, make_key):
 
 def test_an_unusable_key_stops_the_launch(project, make_key):
     shutil.copy(make_key("ci"), project / "src/key")
+    shutil.copy(project.root / "ci.pub", project / "src/key.pub")
     make_key("open").chmod(0o644)
     causes = {
         "none": "cannot read",
         "sbx.yaml": "not an SSH key",
         "src/key": "task can read",
+        "src/key.pub": "task can read",
         "../open": "chmod",
     }
     for key, cause in causes.items():
