@@ -2,8 +2,7 @@
 
 import json
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -13,24 +12,26 @@ from sandbox.cli.options import json_option, policy_options
 from sandbox.cli.output import print_json, print_line, print_table
 from sandbox.host.errors import SbxError
 from sandbox.host.state import workspace_directory, writing_state
-from sandbox.host.text import printable, say, shell_line, some_of
+from sandbox.host.text import printable, shell_line
 from sandbox.policy.parse import parse_duration, parse_size
-from sandbox.records import audit, retention
-from sandbox.records.history import Entry, read_lines
-from sandbox.records.presence import is_running
+from sandbox.records import queries, retention
+from sandbox.records.history import Entry
 from sandbox.records.receipt import read_predicate
 from sandbox.records.store import DIFF_FILE, RECEIPT
 from sandbox.records.summary import as_lines
 
 _NOT_REPEATED = {"version", "time", "kind", "run_id", "task", "outcome", "event", "signature", "prev", "hash"}
-_WENT_WELL = ("ok", "running", "requested", "approved", "spent", "")
 _WIDEST = 200
 
 
 def records_of(options: dict[str, Any]) -> str:
     """With --workspace no policy is read, so the record outlives a policy that is broken or gone."""
     given = options["workspace"]
-    return workspace_directory(os.path.realpath(given) if given else policy_of(options).workspace)
+    records = workspace_directory(os.path.realpath(given) if given else policy_of(options).workspace)
+    if given and not os.path.isdir(given) and not os.listdir(records):
+        os.rmdir(records)
+        raise SbxError(f"the workspace {given} does not exist, and has no records", "Check --workspace.")
+    return records
 
 
 def _amount(parse: Callable[[str], float], example: str) -> Callable[..., float | None]:
@@ -70,8 +71,10 @@ def command(
     RUN is a run's id, a part of one, or `last`.
     """
     records = records_of(options)
+    filters = {name: options[name] for name in ("task", "kind", "since", "failed")}
+    is_filtered = any(value is not None and value is not False for value in filters.values())
     if prune_older_than is not None or prune_to is not None:
-        if run or options["task"] or options["kind"] or options["failed"] or options["since"] is not None:
+        if run or is_filtered:
             raise click.UsageError("pruning takes no RUN and no filter: it removes the oldest of everything")
         with writing_state():
             pruned = retention.prune(records, prune_older_than, prune_to)
@@ -80,58 +83,18 @@ def command(
         else:
             print_line(f"stored runs removed: {pruned.runs}; log entries removed: {pruned.entries}")
     elif run:
+        if is_filtered:
+            raise click.UsageError("a RUN takes no filter; to find one, filter the list")
         _show_run(records, run, as_json)
-    elif as_json:
-        print_json(_select(records, options))
-    elif entries := _select(records, options):
-        _print_entries(entries)
     else:
-        print_line("nothing is on record")
-    return 0
-
-
-def _entries(records: str) -> Iterator[Entry]:
-    for line in read_lines(f"{records}/{audit.LOG_NAME}"):
-        if entry := line.entry():
-            yield entry
+        entries = queries.select(records, **filters)[-options["limit"] :]
+        if as_json:
+            print_json(entries)
+        elif entries:
+            _print_entries(entries)
         else:
-            say(f"line {line.number} of the log is {'torn' if line.is_torn else 'damaged'}; see `sbx verify`")
-
-
-def _select(records: str, options: dict[str, Any]) -> list[Entry]:
-    """A run is one row: its end, or its start if it has no end."""
-    since = audit.timestamp(max(0, time.time() - options["since"])) if options["since"] is not None else ""
-    chosen: dict[object, Entry] = {}
-    for number, entry in enumerate(_entries(records)):
-        is_run = entry["kind"] in ("start", "run")
-        key = entry.get("run_id", number) if is_run else number
-        chosen.pop(key, None)
-        if (
-            entry["time"] >= since
-            and options["task"] in (None, entry.get("task"))
-            and options["kind"] in (None, entry["kind"], "run" if is_run else None)
-        ):
-            chosen[key] = entry
-    entries = [_with_outcome(entry, records) for entry in chosen.values()]
-    return [entry for entry in entries if not options["failed"] or _went_wrong(entry)][-options["limit"] :]
-
-
-def _with_outcome(entry: Entry, records: str) -> Entry:
-    if entry["kind"] != "start":
-        return entry
-    run_id = entry["run_id"]  # a run that has its receipt ended after the log was read
-    is_alive = is_running(records, run_id) or os.path.exists(f"{records}/runs/{run_id}/{RECEIPT}")
-    return entry | {"outcome": "running" if is_alive else "killed"}
-
-
-def _outcome(entry: Entry) -> str:
-    if "status" in entry and "outcome" not in entry:
-        return f"exit {entry['status']}" if entry["status"] else "ok"
-    return str(entry.get("outcome") or entry.get("event") or entry.get("reason") or "")
-
-
-def _went_wrong(entry: Entry) -> bool:
-    return _outcome(entry) not in _WENT_WELL
+            print_line("nothing on record matches" if is_filtered else "nothing is on record")
+    return 0
 
 
 def _subject(entry: Entry) -> str:
@@ -153,7 +116,7 @@ def _print_entries(entries: list[Entry]) -> None:
                 entry["kind"],
                 str(entry.get("run_id") or "")[-8:],
                 str(entry.get("task") or ""),
-                _outcome(entry),
+                queries.outcome_of(entry),
                 subject if len(subject := _subject(entry)) <= _WIDEST else f"{subject[:_WIDEST]}...",
             ]
             for entry in entries
@@ -161,22 +124,8 @@ def _print_entries(entries: list[Entry]) -> None:
     )
 
 
-def _find_run(entries: list[Entry], wish: str) -> str:
-    ids = list(dict.fromkeys(entry["run_id"] for entry in entries if entry["kind"] in ("start", "run")))
-    found = ids[-1:] if wish == "last" else [run_id for run_id in ids if wish in run_id]
-    if not found:
-        raise SbxError(f"no run of this workspace matches '{wish}'", "`sbx log` lists them.")
-    if len(found) > 1:
-        raise SbxError(f"'{wish}' matches several runs: {some_of(found)}", "Give more of the id.")
-    return str(found[0])
-
-
 def _show_run(records: str, wish: str, as_json: bool) -> None:
-    everything = list(_entries(records))
-    run_id = _find_run(everything, wish)
-    entries = [entry for entry in everything if run_id in (entry.get("run_id"), entry.get("parent_run"))]
-    ended = {entry["run_id"] for entry in entries if entry["kind"] == "run"}
-    entries = [_with_outcome(e, records) for e in entries if e["kind"] != "start" or e["run_id"] not in ended]
+    run_id, entries = queries.of_run(records, wish)
     directory = f"{records}/runs/{run_id}"
     predicate = diff = None
     try:
@@ -203,6 +152,9 @@ def _show_run(records: str, wish: str, as_json: bool) -> None:
     _print_entries(entries)
     if diff:
         _print_diff(diff)
+    elif predicate and predicate["changes"]:
+        print_line()
+        print_table([], [[change["kind"], change["path"]] for change in predicate["changes"]])
 
 
 def _print_diff(diff: str) -> None:

@@ -9,7 +9,7 @@ from sandbox.host import files
 from sandbox.host.errors import describe
 from sandbox.policy.model import Policy
 from sandbox.records import audit, signing
-from sandbox.records.history import read_lines
+from sandbox.records.history import Entry, Line, read_lines
 from sandbox.records.receipt import (
     LARGEST_RECEIPT,
     PREDICATE_TYPE,
@@ -19,7 +19,7 @@ from sandbox.records.receipt import (
     render,
     sha256,
 )
-from sandbox.records.store import KEPT, MANIFEST, RECEIPT, SIGNATURE, is_as_described
+from sandbox.records.store import DRAFT, KEPT, MANIFEST, RECEIPT, SIGNATURE, is_as_described
 
 
 class Fault(Exception):
@@ -60,55 +60,81 @@ def verify_chain(records: str) -> Chain:
 
     1. each line of the log has the hash that it ends with, and names the hash of the line before;
     2. the log begins at its origin, or where one of its own entries says that it was pruned;
-    3. each stored receipt is the one that the log names, so the log has not been cut short;
-    4. each stored run's evidence is as its receipt says.
+    3. each stored receipt is in the log, unless its entry was pruned or torn, so the log is not cut short;
+    4. each stored run that the log saw end has that very receipt, and its evidence is as the receipt says.
     """
-    runs = f"{records}/runs"
+    runs, path = f"{records}/runs", f"{records}/{audit.LOG_NAME}"
     # Listed first: a run is in the log before its receipt is stored.
     names = sorted(os.listdir(runs)) if os.path.isdir(runs) else []
-    stored = [name for name in names if os.path.exists(f"{runs}/{name}/{RECEIPT}")]
-    path = f"{records}/{audit.LOG_NAME}"
-    logged: dict[str, str | None] = dict.fromkeys(stored)
-    count, head, first, starts, notes = 0, audit.ORIGIN, None, {audit.ORIGIN}, []
-    for line in read_lines(path):
-        where = f"{path}:{line.number}"
-        if line.is_torn:
-            notes.append(f"{where} is torn, as after a crash; the next entry will record that")
-            break
+    stored = {name for name in names if os.path.exists(f"{runs}/{name}/{RECEIPT}")}
+    log = _Log(path)
+    for name in names:
+        directory, digest = f"{runs}/{name}", log.receipts.get(name)
+        if name in stored or (digest and not os.path.exists(f"{directory}/{DRAFT}")):
+            try:
+                _check_stored_run(directory, digest, log)
+            except Fault as fault:
+                if os.path.isdir(directory):  # else retention took it meanwhile
+                    raise Fault(f"{directory}: {fault}") from None
+    return Chain(log.entries, len(stored), log.head, log.notes)
+
+
+class _Log:
+    """What an audit log says about its runs, once its chain has been checked."""
+
+    def __init__(self, path: str) -> None:
+        self.entries, self.head = 0, audit.ORIGIN
+        self.notes: list[str] = []
+        self.receipts: dict[str, str | None] = {}  # the digest that each run ended with
+        self.maybe_torn: set[str] = set()  # the runs whose end could have been a torn line
+        unended: set[str] = set()
+        starts, first = {audit.ORIGIN}, None
+        for line in read_lines(path):
+            where = f"{path}:{line.number}"
+            if line.is_torn:
+                self.notes.append(f"{where} is torn, as after a crash; the next entry will record that")
+                self.maybe_torn |= unended
+                break
+            entry = self._next(line, where)
+            first = first or entry
+            match entry:
+                case {"kind": "pruned", "through": str(through)}:
+                    starts.add(through)
+                case {"kind": "torn", "bytes": size}:
+                    self.notes.append(f"{where} records a torn line of {size} bytes")
+                    self.maybe_torn |= unended
+                case {"kind": "start", "run_id": str(run_id)}:
+                    unended.add(run_id)
+                case {"kind": "run", "run_id": str(run_id)}:
+                    unended.discard(run_id)
+                    self.receipts[run_id] = entry.get("receipt_sha256")
+        if first and first.get("prev") not in starts:
+            raise Fault(f"{path}:1 is not where the log began, and no entry says that it was pruned there")
+        self.pruned_before = first["time"] if first and first["prev"] != audit.ORIGIN else ""
+
+    def _next(self, line: Line, where: str) -> Entry:
         entry = line.entry()
         if not entry or not line.is_sealed:
             raise Fault(f"{where} has been changed: it does not have the hash that it ends with")
         if entry.get("version") != audit.VERSION:
             raise Fault(f"{where} has the version {entry.get('version')}, which needs a newer sbx")
-        if first and entry.get("prev") != head:
+        if self.entries and entry.get("prev") != self.head:
             raise Fault(f"{where} does not follow the line before it: an entry was removed, added or moved")
-        count, head, first = count + 1, entry["hash"], first or entry
-        if entry["kind"] == "pruned":
-            starts.add(entry["through"])
-        elif entry["kind"] == "torn":
-            notes.append(f"{where} records a torn line of {entry['bytes']} bytes")
-        elif entry["kind"] == "run" and entry.get("run_id") in logged:
-            logged[entry["run_id"]] = entry.get("receipt_sha256")
-    if first and first.get("prev") not in starts:
-        raise Fault(f"{path}:1 is not where the log began, and no entry says that it was pruned there")
-    pruned_before = first["time"] if first and first["prev"] != audit.ORIGIN else ""
-    for run_id, digest in logged.items():
-        _check_stored_run(f"{runs}/{run_id}", digest, pruned_before)
-    return Chain(count, len(stored), head, notes)
+        self.entries, self.head = self.entries + 1, entry["hash"]
+        return entry
 
 
-def _check_stored_run(directory: str, digest: str | None, pruned_before: str) -> None:
-    try:
-        receipt = _read(directory, RECEIPT)
-        predicate = _check_receipt(directory, receipt)
-        if digest is None and predicate["ended"] > pruned_before:
-            raise Fault("the log does not name this run, so the log has been cut short or replaced")
-        if digest is not None and sha256(receipt) != digest:
+def _check_stored_run(directory: str, digest: str | None, log: _Log) -> None:
+    receipt = _read(directory, RECEIPT)
+    predicate = _check_receipt(directory, receipt)
+    if digest is not None:
+        if sha256(receipt) != digest:
             raise Fault(f"{RECEIPT} is not the one that the log names")
-        _check_evidence(directory, predicate)
-    except Fault as fault:
-        if os.path.isdir(directory):  # else retention took it meanwhile
-            raise Fault(f"{directory}: {fault}") from None
+    elif (run_id := os.path.basename(directory)) in log.maybe_torn:
+        log.notes.append(f"the log does not vouch for the receipt of run {run_id}, whose last entry was torn")
+    elif predicate["ended"] > log.pruned_before:
+        raise Fault("the log does not name this run, so the log has been cut short or replaced")
+    _check_evidence(directory, predicate)
 
 
 def _read(directory: str, name: str) -> bytes:

@@ -83,6 +83,36 @@ def test_a_torn_line_is_reported_and_blocks_nothing(project, fragment):
     assert f"audit.jsonl:3 records a torn line of {len(fragment)} bytes" in ok(project.sbx("verify"))
 
 
+def test_a_run_whose_own_entry_was_torn_does_not_spoil_the_chain(project):
+    ok(project.exec("true"))
+    os.truncate(log_of(project), log_of(project).stat().st_size - 20)
+    assert [entry["outcome"] for entry in listed(project)] == ["ended"]
+    for _ in range(2):
+        assert "whose last entry was torn" in ok(project.sbx("verify"))
+        ok(project.exec("true"))
+
+
+def test_a_removed_receipt_is_missed(project):
+    ok(project.exec("true"))
+    (receipt,) = project.state.glob("workspaces/*/runs/*/receipt.json")
+    draft = receipt.rename(receipt.with_name(".receipt.json"))  # as if killed just before it was stored
+    ok(project.sbx("verify"))
+    draft.unlink()
+    assert "receipt.json is missing" in project.sbx("verify").stderr
+
+
+def test_records_outlive_their_workspace_but_a_misspelt_one_is_not_valid(project):
+    ok(project.exec("true"))
+    shutil.rmtree(project.workspace)
+    assert "2 entries" in ok(project.sbx("verify", "--workspace", "ws", cwd=project.root))
+    assert project.sbx("verify", "--workspace", "sw", cwd=project.root).returncode == 125
+
+
+def test_without_a_diff_a_run_lists_every_change(project):
+    ok(project.sh("cd out; touch 1 2 3 4 5 6 7"))
+    assert "out/7" in ok(project.sbx("log", "last"))
+
+
 def test_tampering_is_named_by_its_line(project):
     for _ in range(3):
         ok(project.exec("true"))
@@ -136,6 +166,8 @@ def test_log_lists_and_filters_every_kind(in_process):
         assert [entry["kind"] for entry in listed(project, *flags)] == kinds
     assert log_of(project).stat().st_size < 8000
     assert "matches several runs" in project.sbx("log", "2").stderr
+    assert "nothing on record matches" in ok(project.sbx("log", "--task", "other"))
+    assert project.sbx("log", "last", "--failed").returncode == 125
     assert project.sbx("log", "../..").returncode == 125
     assert project.sbx("log", "--since", "yesterday").returncode == 125
 
