@@ -41,7 +41,7 @@ def command(
     envelope = policy.task(task)
     source: Backend | Profiler
     if backend == "seatbelt" or (backend == "auto" and sys.platform == "darwin"):
-        source, backend, platform = Profiler(in_place), "seatbelt", "darwin"
+        source, backend, platform = Profiler(policy, envelope, in_place=in_place), "seatbelt", "darwin"
     else:
         source = choose_backend(backend, policy, envelope, in_place=in_place)
         backend, platform = source.name, sys.platform

@@ -100,12 +100,16 @@ class Evaluator:
         return operation.startswith(name[:-1]) if name.endswith("*") else name == operation
 
     def _value(self, form):
+        if form[0] == "string-append":
+            return "".join(map(self._value, form[1:]))
         return self.parameters[form[1].strip('"')] if isinstance(form, list) else form.lstrip("#").strip('"')
 
     def _matches(self, form, target, kind):
         name, *rest = form
         if name == "require-all":
             return all(self._matches(part, target, kind) for part in rest)
+        if name == "require-any":
+            return any(self._matches(part, target, kind) for part in rest)
         if name == "require-not":
             return not self._matches(*rest, target, kind)
         if name in ("local", "remote"):
@@ -126,5 +130,6 @@ class Evaluator:
             return f"{target}/".startswith(f"{values[0]}/")
         if name.endswith("-prefix"):
             return target.startswith(*values)
+        assert not name.endswith("-command") or all(map(str.isdigit, values)), "a name may be unbound"
         assert name == "literal" or name in _BY_NAME, name
         return target in values

@@ -37,7 +37,8 @@ def main(*, files=True, network=True):
 
 
 def _rights(profile):
-    named = {value for value in profile.parameters.values() if value.startswith("/")} | {"/dev/null"}
+    named = {value for value in profile.parameters.values() if value.startswith("/")}
+    named |= {"/dev/null", "/dev/urandom"}
     for root in (path for path in named if os.path.exists(path) and not os.path.islink(path)):
         if root.startswith(("/tmp/", f"{tempfile.gettempdir()}/")) or not os.path.isdir(root):
             yield from _walk(profile, root)

@@ -1,17 +1,21 @@
 """The launch path, against a stand-in for sandbox-exec. Only a patched entry script can select one."""
 
 import json
+import subprocess
 import sys
 
 import pytest
+from approvals.people import guard, refused, sign
 from harness import ROOT, SBX, SECRET, listener, ok, processes_with, unavailable, wait_for, was_reached
+from scripted_agent import commit_all
+from scripted_agent import connect as connect_agent
 
 from sandbox.backends.seatbelt import denials
 from sandbox.host.errors import SbxError
-from sandbox.mcp.proof import prove
 
 ENTRY = """#!{python}
-import types
+import sys, types
+sys.modules["landlock"] = sys.modules["pyseccomp"] = None  # macOS has neither
 from sandbox.backends import select
 from sandbox.backends.seatbelt import sandbox_exec
 from sandbox.cli.entry import main
@@ -53,13 +57,54 @@ def connect(server):
     return f": > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
 
 
-@pytest.mark.parametrize("flags", [[], ["--in-place"]])
+@pytest.mark.parametrize("flags", [[], ["--stage"]])
 def test_a_command_runs_confined(mac, flags):
-    script = f"cat - src/a.txt src/.env {mac / 'hidden.txt'}; echo x > src/a.txt; pwd > out/where; exit 7"
+    script = f"cat - src/a.txt src/.env {mac / 'hidden.txt'}; echo x > src/a.txt; pwd; exit 7"
     result = mac.sh(script, flags=flags, input="in\n")
-    assert (result.returncode, result.stdout) == (7, "in\nalpha\n"), result.stderr
+    *read, where = result.stdout.splitlines()
+    assert (result.returncode, read) == (7, ["in", "alpha"]), result.stderr
     assert (mac / "src/a.txt").read_text() == "alpha\n"
-    assert ((mac / "out/where").read_text() == f"{mac.workspace}\n") == bool(flags)
+    assert (where == str(mac.workspace)) == (not flags) and "sbx: using" not in result.stderr
+
+
+@pytest.mark.parametrize(("scope", "given"), [("out/**", "live-writes"), ("out/*.xml", "staged-writes")])
+def test_evidence_is_collected(mac, scope, given):
+    mac.write({"out/old.xml": ""})
+    mac.policy(write_scope=[scope], evidence=["git diff", "command-log.txt", "report.xml"])
+    script = "echo said; echo '<testsuite><testcase/></testsuite>' > out/report.xml"
+    kept = mac.root / "evidence"
+    ok(mac.sh(script, flags=["--require-evidence", "--evidence-dir", kept]))
+    assert "+++ b/out/report.xml" in (kept / "changes.diff").read_text()
+    assert "said" in (kept / "command-log.txt").read_text().splitlines()
+    assert given in (kept / "receipt.json").read_text() and (mac / "out/report.xml").exists()
+    ok(mac.sbx("verify", kept))
+
+
+def test_an_approved_run_reads_only_its_snapshot(mac):
+    guard(mac)
+    script = f"cat src/a.txt; cat {mac / 'src/a.txt'} || echo refused"
+    sign(mac, refused(mac.sh(script)))
+    assert ok(mac.sh(script)) == "alpha\nrefused\n"
+    refused(mac.sh(script), "already used")
+
+
+@pytest.mark.parametrize("scope", ["out/**", "out/note.md"])
+def test_a_plugin_saves_by_real_paths(mac, scope):
+    mac.write({"src/server.py": (ROOT / "tests/gateway/scripted_server.py").read_text(), "out/note.md": ""})
+    plugin = {"task": "t", "command": ["python3", "src/server.py"]}
+    mac.policy(write_scope=[scope], top={"plugins": {"p": plugin}})
+    with mac.spawn("mcp", "run", "p", stdin=subprocess.PIPE) as gateway:
+
+        def call(tool, name, **more):
+            params = {"name": tool, "arguments": {"path": str(mac / name), **more}}
+            request = {"jsonrpc": "2.0", "id": name, "method": "tools/call", "params": params}
+            print(json.dumps(request), file=gateway.stdin, flush=True)
+            return gateway.stdout.readline()
+
+        assert "Successfully" in call("save", "out/note.md", text="new")
+        assert (mac / "out/note.md").read_text() == "new"
+        assert "alpha" in call("read", "src/a.txt") and SECRET not in call("read", "hidden.txt")
+        assert "hidden.txt" in gateway.communicate(timeout=60)[1]
 
 
 def test_the_canary_runs_once_and_staging_is_all_or_nothing(mac):
@@ -173,8 +218,13 @@ def test_denials_are_read_from_the_log(make_project, monkeypatch):
         denials.read_denials(1e9, "run-1")
 
 
-def test_the_tool_server_works_on_this_backend(mac, monkeypatch):
-    for name, value in mac.env.items():
-        monkeypatch.setenv(name, value)
-    prove(mac.program)  # raises unless its tools read a granted file, and not a hidden one
+def test_the_tool_server_works_on_this_backend(mac):
+    commit_all(mac)
+    with connect_agent(mac) as agent:
+        assert "alpha" in agent.ok("read_file", path="src/a.txt")
+        assert SECRET not in agent.fails("run", argv=["cat", "hidden.txt"])
+        agent.ok("write_file", path="out/new.txt", content="new\n")
+        status = agent.ok("git_status")
+        assert "out/new.txt" in status and "hidden.txt" not in status and ".env" not in status
+        agent.ok("git_commit", message="Add a file")
     assert "/usr/bin/cat" in (mac.root / "calls").read_text().split()

@@ -17,7 +17,7 @@ from sandbox.host.errors import SbxError
 from sandbox.policy.access import ADD_READ, KEEP_READ_ONLY, Rules
 from sandbox.policy.load import load_policy
 from sandbox.view.build import lay_out, resolve_view
-from sandbox.view.model import COPIED, Layout
+from sandbox.view.model import COPIED, IN_PLACE, Layout
 
 TASKS = [task["task_class"] for task in yaml.safe_load(REFERENCE_POLICY)["routing_policy"]]
 
@@ -58,6 +58,8 @@ def test_services_and_side_doors_are_closed(here, evaluate):
         assert not profile.allows("mach-lookup", f"com.apple.{service}")
     assert profile.allows("sysctl-read", "hw.ncpu") and not profile.allows("sysctl-read", "kern.procargs2")
     assert [profile.allows("system-fcntl", command) for command in ("80", "110", "3")] == [False, False, True]
+    assert not profile.allows("file-ioctl", str(0x80017472))  # TIOCSTI
+    assert profile.allows("file-ioctl", "/dev/ttys001")
     assert not profile.allows("lsopen") and not profile.allows("appleevent-send")
     assert profile.allows("signal", "same-sandbox") and not profile.allows("signal", "others")
     assert profile.allows("file-link", str(here / "out/a"))
@@ -147,6 +149,40 @@ def test_with_a_copy_the_real_workspace_is_never_written(here, evaluate):
     assert frozen.reads(str(here / "node_modules/dep/index.js"))
 
 
+@pytest.mark.parametrize(
+    ("task", "files", "placement"),
+    [
+        ({}, [], IN_PLACE),
+        ({"read_scope": ["**/*.ts", "!lib/**"], "write_scope": ["src", "new/"]}, [], IN_PLACE),
+        ({"read_scope": ["!**/*.pem"]}, [], COPIED),
+        ({"write_scope": ["src/a.txt"]}, [], COPIED),
+        ({"write_scope": ["src/*.txt"]}, [], COPIED),
+        ({"write_scope": ["src/**", "!src/a.txt"]}, [], COPIED),
+        ({"write_scope": ["**"]}, [], COPIED),
+        ({"write_scope": ["**"], "require": ["same-path"]}, [], IN_PLACE),
+        ({"require": ["staged-writes"]}, [], COPIED),
+        ({"scratch": ["coverage/"]}, [], COPIED),
+        ({"toolchains": ["node"]}, ["package.json"], IN_PLACE),
+        ({"toolchains": ["node"]}, ["package.json", "node_modules/vite/index.js"], COPIED),
+        ({"toolchains": ["node"]}, ["package.json", ".npmrc"], COPIED),
+        ({"toolchains": ["python"]}, ["pyproject.toml"], COPIED),
+    ],
+)
+def test_the_copy_is_used_only_for_staging(here, task, files, placement):
+    here.write(dict.fromkeys(files, ""))
+    here.policy(**task)
+    policy = load_policy()
+    assert Profiler(policy, policy.task("t")).layout(Layout()).placement == placement
+
+
+def test_the_roots_of_writing_cannot_be_swapped(here, evaluate):
+    assert not (here / "out").exists()
+    assert not evaluate().allows("file-write-unlink", str(here / "out"), "DIRECTORY")
+    here.policy(write_scope=["*.md"])
+    profile, copy = evaluate(Layout(COPIED)), f"{here.places.skeleton}{here.workspace}"
+    assert profile.writes(f"{copy}/a.md") and not profile.allows("file-write-unlink", copy, "DIRECTORY")
+
+
 def test_long_lists_are_split_and_then_refused(here, profile_of):
     here.policy(read_scope=[f"src/file-{number}.txt" for number in range(400)])
     profile = Evaluator(profile_of()[1])
@@ -158,9 +194,8 @@ def test_long_lists_are_split_and_then_refused(here, profile_of):
         profile_of()
 
 
-@pytest.mark.parametrize("in_place", [False, True], ids=["copy", "in-place"])
 @pytest.mark.parametrize("task", TASKS)
-def test_stored_profiles(here, task, in_place):
+def test_stored_profiles(here, task):
     """SBX_TEST_UPDATE=1 rewrites them. What the machine and the toolchains add is left out."""
     resources = 'resources: {"approved release bundle": ["artifacts/release/**"]}\n'
     names = "src/checkout tests/checkout docs/releases artifacts/test-results artifacts/social-candidates"
@@ -175,10 +210,10 @@ def test_stored_profiles(here, task, in_place):
         if rule.effect != ADD_READ
         and (rule.effect != KEEP_READ_ONLY or rule.base.startswith(policy.workspace))
     ]
-    profiler = Profiler(in_place)
-    view = lay_out(view._replace(rules=Rules(rules)), profiler.layout(Layout()))
+    profiler = Profiler(policy, envelope)
+    view = lay_out(view._replace(rules=Rules(rules)), profiler.layout(Layout(snapshot=task == "publish")))
     text = profiler.profile(view, here.places).removeprefix((ROOT / "profiles/seatbelt/base.sb").read_text())
-    stored = Path(__file__).with_name("profiles") / f"{task}{'.in-place' * in_place}.sb"
+    stored = Path(__file__).with_name("profiles") / f"{task}.sb"
     text = without_root(text, here.root).strip() + "\n"
     if os.environ.get("SBX_TEST_UPDATE"):
         stored.write_text(text)
@@ -204,8 +239,9 @@ def test_the_command_prints_a_profile_on_any_system(here):
     text = ok(here.sbx("profile", "--task", "t", "--backend", "seatbelt"))
     assert parse(text)[1][:2] == ["deny", "default"] and ["allow", "default"] not in parse(text)
     assert "=/System/Library\n" in text and "(allow default)\\x1b[2J" in text
+    assert "=/Applications/Xcode.app\n" in text and f"={here / 'out'}\n" in text
     assert not (here / "out").exists() and not (here.state / "live").exists()
-    report = json.loads(ok(here.sbx("profile", "-t", "t", "--backend", "seatbelt", "--in-place", "--json")))
+    report = json.loads(ok(here.sbx("profile", "-t", "t", "--backend", "seatbelt", "--json")))
     assert (report["backend"], report["placement"]) == ("seatbelt", "in-place")
 
 

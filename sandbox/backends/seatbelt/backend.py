@@ -1,10 +1,11 @@
-"""Seatbelt confines the command by path, in a private copy of the workspace or in place."""
+"""Seatbelt confines the command by path: in place, or in a private copy of the workspace."""
 
 import os
 
 from sandbox.backends.base import Launch, Places, inside_program
 from sandbox.backends.seatbelt import sandbox_exec
 from sandbox.backends.seatbelt.generate import REHEARSAL, generate
+from sandbox.backends.seatbelt.placement import needs_copy
 from sandbox.backends.seatbelt.sbpl import Profile
 from sandbox.backends.seatbelt.scopes import fixed_part
 from sandbox.host.cache import cached, store
@@ -12,7 +13,7 @@ from sandbox.host.errors import SbxError
 from sandbox.host.files import read_small
 from sandbox.host.text import say
 from sandbox.policy.access import GRANT_SCRATCH, GRANT_WRITE
-from sandbox.policy.model import Policy
+from sandbox.policy.model import Envelope, Policy
 from sandbox.view.model import COPIED, IN_PLACE, Layout, View
 
 _ALWAYS = frozenset({"file-scopes", "file-metadata", "unix-sockets", "private-signals"})
@@ -21,14 +22,19 @@ _ALWAYS = frozenset({"file-scopes", "file-metadata", "unix-sockets", "private-si
 class Profiler:
     """The part of the backend that needs no Mac: the layout and the profile."""
 
-    def __init__(self, in_place: bool = False) -> None:
-        self._in_place = in_place
+    def __init__(
+        self, policy: Policy | None, envelope: Envelope | None = None, *, in_place: bool = False
+    ) -> None:
+        """Without an envelope, as for `doctor`, only `in_place` chooses the real tree."""
+        self._was_asked = in_place
+        self._in_place = in_place or bool(policy and envelope and not needs_copy(policy, envelope))
         self._host_loopback = os.environ.get("SBX_HOST_LOOPBACK") == "1"
 
     def layout(self, wanted: Layout) -> Layout:
         if self._in_place and (wanted.staged or wanted.snapshot):
             self._in_place = False
-            say("using a private copy of the workspace, since the real tree cannot be staged or frozen")
+            if self._was_asked:
+                say("using a private copy of the workspace, since the real tree cannot be staged or frozen")
         return wanted._replace(placement=IN_PLACE if self._in_place else COPIED, layers=False)
 
     def profile(self, view: View, places: Places) -> str:
@@ -52,8 +58,10 @@ class Seatbelt(Profiler):
 
     name = "seatbelt"
 
-    def __init__(self, policy: Policy | None, in_place: bool = False) -> None:
-        super().__init__(in_place)
+    def __init__(
+        self, policy: Policy | None, envelope: Envelope | None = None, *, in_place: bool = False
+    ) -> None:
+        super().__init__(policy, envelope, in_place=in_place)
         cached(_canary_key(), _try_canary)
 
     @property

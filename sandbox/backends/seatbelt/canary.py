@@ -33,6 +33,8 @@ _TRIALS = (
     ("a write to a read-only file", False, "echo x >> src/granted"),
     ("a write outside the scope", False, "echo x > outside/new"),
     ("a write through a hard link", False, "/bin/ln src/granted out/link && echo x >> out/link"),
+    ("a clone of a hidden file", False, "/bin/cp -c src/.env out/clone"),
+    ("a clone into a read-only directory", False, "/bin/cp -c src/granted src/clone"),
     ("a read after a rename", False, "/bin/mv out/kept ../tmp/kept && read line < ../tmp/kept/a.key"),
     ("a connection to a listener outside", False, ": > /dev/tcp/127.0.0.1/$3"),
 )

@@ -11,6 +11,7 @@ from sandbox.backends.seatbelt.sbpl import (
     Filter,
     Profile,
     excepting,
+    in_copy,
     literal,
     regex,
     subpath,
@@ -74,12 +75,15 @@ def _add_copy(profile: Profile, view: View, skeleton: str) -> None:
     for node in (node for node in nodes if node.kind == SPLIT):
         staged[node.path] = node.staged
         if node.staged != staged.get(os.path.dirname(node.path), False):
-            changes.setdefault((node.path.count("/"), node.staged), []).append(subpath(skeleton + node.path))
+            changes.setdefault((node.path.count("/"), node.staged), []).append(
+                in_copy("subpath", skeleton, node.path)
+            )
     for (_, writable), directories in sorted(changes.items()):  # the deeper one decides
         if writable:
             profile.allow("directories of the copy that take changes", f"{WRITE} {MOVE}", directories)
         else:
             profile.deny("but not these in them", f"{WRITE} {MOVE}", directories)
+    profile.deny("sbx reads the copy after the run", MOVE, [in_copy("literal", skeleton, view.workspace)])
 
 
 def _linked_root(path: str, workspace: str) -> str:
@@ -94,7 +98,7 @@ def _programs(view: View, executables: tuple[str, ...], skeleton: str) -> Iterat
     for path in executables:
         yield subpath(path)
         if view.is_rebuilt(path):
-            yield subpath(skeleton + path)
+            yield in_copy("subpath", skeleton, path)
         directory, name = os.path.split(path)
         # Each of these only starts another program.
         if path == "/bin/sh":

@@ -1,6 +1,7 @@
 """Write Seatbelt's profile language. Paths and patterns are parameters, so none is ever parsed as code."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sandbox.host.errors import SbxError
@@ -15,6 +16,7 @@ LARGEST_PROFILE = 200_000
 class Filter(NamedTuple):
     text: str  # with {} for each value
     values: tuple[str, ...] = ()
+    unless: tuple["Filter", ...] = ()
 
 
 DIRECTORY = Filter("(vnode-type DIRECTORY)")
@@ -29,6 +31,10 @@ def subpath(path: str) -> Filter:
     return regex("^/") if path == "/" else Filter("(subpath {})", (path,))
 
 
+def in_copy(form: str, skeleton: str, path: str) -> Filter:
+    return Filter(f"({form} (string-append {{}} {{}}))", (skeleton, path))
+
+
 def regex(expression: str) -> Filter:
     return Filter("(regex {})", (expression,))
 
@@ -38,14 +44,12 @@ def within(form: str, inner: Filter) -> Filter:
 
 
 def all_of(*filters: Filter) -> Filter:
-    if len(filters) == 1:
-        return filters[0]
     values = tuple(value for part in filters for value in part.values)
     return Filter(f"(require-all {' '.join(part.text for part in filters)})", values)
 
 
 def excepting(wanted: Filter, unwanted: Iterable[Filter]) -> Filter:
-    return all_of(wanted, *(within("require-not", part) for part in unwanted))
+    return wanted._replace(unless=tuple(unwanted))
 
 
 class Profile:
@@ -64,18 +68,21 @@ class Profile:
 
     def _add(self, why: str, head: str, filters: Iterable[Filter]) -> None:
         # No filters must give no rule: a rule without any matches everything.
-        rules: list[list[str]] = []
-        room = 0
-        for text, values in dict.fromkeys(filters):
-            size = sum(map(_size, values))
-            if not rules or size > room:
-                rules.append([])
-                room = LARGEST_RULE
-            room -= size
-            rules[-1].append("  " + text.format(*map(self._parameter, values)))
-        self._lines += ["", f"; {why}"] if rules else []
-        for *lines, last in rules:
-            self._lines += [f"({head}", *lines, f"{last})"]
+        groups: dict[tuple[Filter, ...], list[Filter]] = {}
+        for part in dict.fromkeys(filters):
+            groups.setdefault(part.unless, []).append(part)
+        self._lines += ["", f"; {why}"] if groups else []
+        for unless, group in groups.items():  # so that a long exception is compiled once, not for each path
+            for batch in _batches(group, LARGEST_RULE - sum(map(_weight, unless))):
+                lines = [self._text(part) for part in batch]
+                if unless:
+                    wanted = _form("require-any", lines) if lines[1:] else lines
+                    unwanted = [self._text(within("require-not", part)) for part in unless]
+                    lines = _form("require-all", wanted + unwanted)
+                self._lines += _form(head, lines)
+
+    def _text(self, part: Filter) -> str:
+        return part.text.format(*map(self._parameter, part.values))
 
     def _parameter(self, value: str) -> str:
         return f'(param "{self._names.setdefault(value, f"P{len(self._names)}")}")'
@@ -92,15 +99,35 @@ class Profile:
 
     def __str__(self) -> str:
         """The profile, with each parameter's value in a comment where it is first used."""
-        import re
-
         unseen = {name: value for value, name in self._names.items()}
         lines = []
         for line in self._lines:
             names = [name for name in re.findall(r'"(P\d+)"', line) if name in unseen]
-            lines += [f"  ; {name}={printable(unseen.pop(name))}" for name in dict.fromkeys(names)]
+            indent = line.removesuffix(line.lstrip())
+            lines += [f"{indent}; {name}={printable(unseen.pop(name))}" for name in dict.fromkeys(names)]
             lines.append(line)
         return "\n".join(lines)
+
+
+def _form(head: str, lines: list[str]) -> list[str]:
+    *above, last = (f"  {line}" for line in lines)
+    return [f"({head}", *above, f"{last})"]
+
+
+def _batches(filters: list[Filter], limit: int) -> Iterator[list[Filter]]:
+    batch: list[Filter] = []
+    size = 0
+    for part in filters:
+        if batch and size + _weight(part) > limit:
+            yield batch
+            batch, size = [], 0
+        batch.append(part)
+        size += _weight(part)
+    yield batch
+
+
+def _weight(part: Filter) -> int:
+    return sum(map(_size, part.values))
 
 
 def _size(text: str) -> int:

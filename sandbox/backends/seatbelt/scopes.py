@@ -187,11 +187,11 @@ class _Scopes:
         """The top of each live directory, and the directories that hold a hidden name now."""
         view = self._view
         for node in view.nodes:
-            if node.access != access.WRITE or not node.status or view.is_rebuilt(node.path):
+            if node.access != access.WRITE or view.is_rebuilt(node.path):
                 continue
             is_top = view.rules.decide(os.path.dirname(node.path)).access != access.WRITE
             named = node.cursor.rule is not None and not _is_pattern(node.cursor.rule)
-            holds_hidden = node.kind == SPLIT and not node.cursor.may_lose
+            holds_hidden = node.status and node.kind == SPLIT and not node.cursor.may_lose
             if holds_hidden or (is_top and named and node.kind in (WHOLE, SPLIT)):
                 path = regexes.steps(names_of(node.path), denying=True)
                 yield all_of(DIRECTORY, regex(regexes.on_the_way(path, 1)))
