@@ -21,6 +21,12 @@ PRIVATE_HOME = f"{OWN}/home"
 _MOST_BINDS = 48
 _MOST_ARGUMENTS = 8900
 _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1"]
+# Root owns the host's devices and /proc entries. Its keeper makes them read-only, then drops these.
+_TO_SEAL = ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]
+_SEALED = [
+    "/proc",
+    *(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "console")),
+]
 
 
 class Bwrap:
@@ -39,7 +45,9 @@ class Bwrap:
                 f"this kernel has Landlock ABI {self._abi}, and sbx needs {OLDEST_ABI}",
                 "Use Linux 5.19 or later, with `landlock` in the lsm= boot parameter.",
             )
-        self._premounts, self._layers = probe.probe_bwrap(program, _ISOLATION)
+        self._is_root = os.geteuid() == 0
+        self._isolation = _ISOLATION + (_TO_SEAL if self._is_root else [])
+        self._premounts, self._layers = probe.probe_bwrap(program, self._isolation)
 
     @property
     def guarantees(self) -> frozenset[str]:
@@ -83,7 +91,7 @@ class Bwrap:
         )
 
     def _arguments(self, mounts: list[Mount]) -> list[str]:
-        arguments = [self._program, *_ISOLATION]
+        arguments = [self._program, *self._isolation]
         for mount in mounts:
             arguments += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
             if mount.target == "/":
@@ -107,6 +115,7 @@ class Bwrap:
         ]
         return {
             "is_init": True,
+            **({"seal": _SEALED} if self._is_root else {}),
             # bwrap follows a link in a source, so the keeper checks that it got what the View saw.
             "identities": [(m.target, *m.identity) for m in mounts if m.identity and not m.layered],
             "landlock": {"rights": rights._asdict(), "rules": rules},

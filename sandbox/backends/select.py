@@ -10,7 +10,9 @@ from sandbox.policy.model import Envelope, Policy
 BACKENDS = ("bwrap", "landlock", "seatbelt")
 
 
-def open_backend(name: str, policy: Policy | None, *, in_place: bool = False) -> Backend:
+def open_backend(
+    name: str, policy: Policy | None, envelope: Envelope | None = None, *, in_place: bool = False
+) -> Backend:
     """Raises SbxError, with the cause and the fix, unless the backend really starts here."""
     if name not in BACKENDS:
         raise SbxError(f"there is no backend '{name}'", f"Choose auto, {', '.join(BACKENDS)}.")
@@ -25,15 +27,15 @@ def open_backend(name: str, policy: Policy | None, *, in_place: bool = False) ->
     if name == "seatbelt" and sys.platform == "darwin":
         from sandbox.backends.seatbelt import Seatbelt
 
-        return Seatbelt(policy, in_place=in_place)
+        return Seatbelt(policy, envelope, in_place=in_place)
     raise SbxError(f"the {name} backend does not run on this system", "Use --backend auto.")
 
 
 def choose_backend(name: str, policy: Policy, envelope: Envelope, *, in_place: bool = False) -> Backend:
     if name != "auto":
-        backend = open_backend(name, policy, in_place=in_place)
+        backend = open_backend(name, policy, envelope, in_place=in_place)
     elif sys.platform == "darwin":
-        backend = open_backend("seatbelt", policy, in_place=in_place)
+        backend = open_backend("seatbelt", policy, envelope, in_place=in_place)
     else:
         backend = _strongest_on_linux(policy, in_place)
     _check_requirements(backend, policy, envelope)

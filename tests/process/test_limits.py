@@ -99,3 +99,9 @@ def test_cgroup_files_on_a_plain_directory(tmp_path, monkeypatch, controllers, f
     for kills in (0, 1):
         (made / "memory.events").write_text(f"max 3\noom 1\noom_kill {kills}\n")
         assert group.ran_out_of_memory() == bool(kills)
+
+
+def test_children_get_the_grace_period_too(project):
+    project.policy(limits={"timeout": "2s"})
+    child = "trap 'sleep 0.3; echo cleaned; exit' TERM; while :; do sleep 0.1; done"
+    assert reached(project.sh(f'sh -c "{child}"; true'), "timeout") == "cleaned\n"
