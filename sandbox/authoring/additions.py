@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sandbox.authoring.verdict import shown
+from sandbox.authoring.spelling import shown
 from sandbox.policy.access import ADD_READ, ADD_SCRATCH, NONE, SCRATCH
 from sandbox.policy.patterns import name_matches
 from sandbox.view.globbing import existing

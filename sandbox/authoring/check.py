@@ -1,27 +1,26 @@
 """Find what will hurt in a valid policy. Nothing is started, and nothing is written."""
 
-import difflib
 import functools
-import itertools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sandbox.authoring.credentials import IN_HOME, holds_credential
-from sandbox.authoring.starter import literal
+from sandbox.authoring.inspection import without_undefined_resources
+from sandbox.authoring.misspelt import misspelt_entries
+from sandbox.authoring.spelling import literal
 from sandbox.authoring.survey import CONFIG, SOURCE, TEST, Survey
 from sandbox.authoring.yaml_text import inline
 from sandbox.backends.base import GUARANTEES
 from sandbox.host.errors import SbxError
-from sandbox.host.files import ancestors, is_within, relative_to
+from sandbox.host.files import ancestors, relative_to
 from sandbox.host.text import nearest, some_of
-from sandbox.policy.access import GRANT_READ, HIDE, NONE, WRITE, Cursor, Rule
+from sandbox.policy.access import HIDE, NONE, WRITE, Cursor
 from sandbox.policy.model import Envelope, Policy
-from sandbox.policy.patterns import has_wildcard, literal_prefix, name_matches
-from sandbox.policy.scopes import resolve, undefined_resources
+from sandbox.policy.patterns import has_wildcard, name_matches
+from sandbox.policy.scopes import resolve
 from sandbox.records.wanted import wanted_evidence
 from sandbox.view.build import resolve_view
-from sandbox.view.globbing import existing
 from sandbox.view.lookup import is_program, search_path
 from sandbox.view.model import View
 
@@ -44,7 +43,7 @@ def check_policy(policy: Policy) -> list[Finding]:
     survey, findings = Survey(policy), []
     tasks: list[_Task] = []
     for envelope in policy.tasks.values():
-        undefined = undefined_resources(policy, envelope)
+        defined, undefined = without_undefined_resources(policy, envelope)
         for entry in undefined:
             name = entry.text.removeprefix("!")
             message = f"'{name}' names neither a resource nor a file, so the task cannot start"
@@ -52,12 +51,8 @@ def check_policy(policy: Policy) -> list[Finding]:
             findings.append(
                 Finding(WARNING, "undefined-resource", envelope.task_class, entry.line, message, fix)
             )
-        scopes: dict[str, Any] = {
-            key: tuple(entry for entry in getattr(envelope, key) if entry not in undefined)
-            for key in ("read_scope", "write_scope", "scratch")
-        }
         try:
-            view = resolve_view(policy, envelope._replace(**scopes), policy.workspace)
+            view = resolve_view(policy, defined, policy.workspace)
         except SbxError as error:
             findings.append(_from_error(policy, envelope, "cannot-start", error))
         else:
@@ -67,7 +62,7 @@ def check_policy(policy: Policy) -> list[Finding]:
         findings += [
             *task.unknown_guarantees(),
             *task.impossible_evidence(),
-            *task.empty_entries(),
+            *task.misspelt_entries(),
             *task.unseen_files(),
             *task.readable_history(),
             *task.readable_credentials(credentials),
@@ -93,6 +88,7 @@ class _Task:
         self._envelope = view.envelope
         self._survey = survey
         self._everyone = everyone
+        self._scope_commands = [tuple(map("*".join, each.words)) for each in view.envelope.command_scope]
         self._directory: Callable[[str], Cursor] = functools.cache(view.rules.cursor)
 
     def _at(self, path: str) -> Cursor:
@@ -118,41 +114,15 @@ class _Task:
         except SbxError as error:
             yield _from_error(self._view.policy, self._envelope, "impossible-evidence", error)
 
-    def empty_entries(self) -> Iterator[Finding]:
-        own = (rule for rule in self._view.rules.rules if rule.source in ("read_scope", "write_scope"))
-        for (key, text, line), group in itertools.groupby(own, lambda r: (r.source, r.text, r.line)):
-            rules = list(group)
-            if any(any(existing(rule.base, rule.segments)) for rule in rules):
-                continue
-            place = os.path.join(rules[0].base, *literal_prefix(rules[0].segments))
-            hint = self._why_missing(place)
-            # What is excluded or written need not exist yet, nor need what another task will write.
-            is_awaited = rules[0].effect != GRANT_READ or any(t._makes(rules[0]) for t in self._everyone)
-            if hint or not is_awaited:
-                message, fix = f"'{text}' in {key} matches nothing", hint or "Correct it, or remove it."
-                yield Finding(WARNING, "matches-nothing", self._envelope.task_class, line, message, fix)
-
-    def _makes(self, rule: Rule) -> bool:
-        cursor = self._view.rules.cursor(os.path.join(rule.base, *rule.segments))
-        return cursor.access == WRITE or (cursor.leads_to_write_scope and not cursor.wildcard_may_write)
-
-    def _why_missing(self, place: str) -> str | None:
-        workspace = self._view.workspace
-        chain = [path for path in (place, *ancestors(place)) if is_within(path, workspace)]
-        if link := next(filter(os.path.islink, chain), None):
-            return f"{relative_to(link, workspace)} is a link, which grants nothing. Name its target."
-        missing = [path for path in chain if not os.path.lexists(path)]
-        if not missing:
-            return None
-        parent, name = os.path.split(missing[-1])
-        siblings = {os.path.basename(path).lower(): path for path in existing(parent, ["*"])}
-        close = difflib.get_close_matches(name.lower(), siblings, n=1, cutoff=0.85)
-        return f"Did you mean {relative_to(siblings[close[0]], workspace)}?" if close else None
+    def misspelt_entries(self) -> Iterator[Finding]:
+        everyones = [task._view.rules for task in self._everyone]
+        for found in misspelt_entries(self._view.rules, everyones, self._survey):
+            yield Finding(level=WARNING, task=self._envelope.task_class, **found._asdict())
 
     def _commands(self) -> list[tuple[str, ...]]:
         plugins = self._view.policy.plugins.values()
         return [
-            *(tuple(map("*".join, command.words)) for command in self._envelope.command_scope),
+            *self._scope_commands,
             *(plugin.command for plugin in plugins if plugin.task == self._envelope.task_class),
             *filter(None, [self._envelope.worker]),
         ]
@@ -160,8 +130,7 @@ class _Task:
     @functools.cached_property
     def _tool_inputs(self) -> dict[str, str]:
         """The files that this task's tools would pick up by themselves, with the kind of each."""
-        commands = (tuple(map("*".join, command.words)) for command in self._envelope.command_scope)
-        if all(map(_runs_one_script, commands)):
+        if all(map(_runs_one_script, self._scope_commands)):
             return {}
         kinds = self._survey.kinds.items()
         return {path: kind for path, (toolchain, kind) in kinds if toolchain in self._view.toolchains}
@@ -188,7 +157,7 @@ class _Task:
         for directory in list(ancestors(f"/{path}"))[-2::-1]:
             cursor = self._at(directory[1:])
             if cursor.access == NONE and not cursor.may_gain:
-                return f"{literal(directory[1:])}/**"
+                return literal(directory[1:], is_directory=True)
         return literal(path)
 
     def readable_history(self) -> Iterator[Finding]:

@@ -4,14 +4,16 @@ import os
 import re
 
 from sandbox.authoring.survey import classify, is_test
-from sandbox.host.files import read_small
+from sandbox.host.files import is_within, names_of, read_small
 from sandbox.policy.access import is_hidden_name
+from sandbox.view.model import View
 
 IN_HOME = (
     *(".ssh", ".aws", ".azure", ".gnupg", ".kube", ".netrc", ".npmrc", ".pypirc", ".git-credentials"),
     *(".docker/config.json", ".config/gh", ".config/gcloud", ".cargo/credentials.toml"),
     *(".claude/.credentials.json", ".codex/auth.json"),
 )
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/run/secrets")
 _BY_NAME = re.compile(
     r"(?i)id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.(netrc|pgpass|pypirc|git-credentials|htpasswd)"
     r"|.*\.(p12|pfx|jks|keystore|tfstate)|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt|env))?"
@@ -23,6 +25,18 @@ _BY_CONTENT = re.compile(
 _SECRET = re.compile(
     rb"PRIVATE KEY-----|(?i:(token|secret|password|api_?key|_auth)[\"']?[ \t]*[=:][ \t]*[\"']?[\w+/-]{8})"
 )
+
+
+def is_secret(path: str, view: View) -> bool:
+    """Whether a grant of this path would be one of a credential."""
+    base = view.workspace if is_within(path, view.workspace) else "/"
+    names = names_of(path.removeprefix(base))
+    known = (*_SYSTEM_SECRETS, *(f"{view.home}/{name}" for name in IN_HOME))
+    return (
+        any(map(is_hidden_name, names))
+        or any(is_within(path, place) or is_within(place, path) for place in known)
+        or holds_credential(base, "/".join(names) + ("/" if os.path.isdir(path) else ""))
+    )
 
 
 def holds_credential(workspace: str, path: str) -> bool:

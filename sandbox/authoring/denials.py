@@ -10,9 +10,11 @@ from typing import NamedTuple
 import psutil
 
 from sandbox.authoring import strace
+from sandbox.authoring.credentials import is_secret
 from sandbox.authoring.observe import Observation
+from sandbox.authoring.spelling import shown, yaml_line
 from sandbox.authoring.strace import Access
-from sandbox.authoring.verdict import Sight, Verdict, is_secret, missing_program, shown, yaml_line
+from sandbox.authoring.verdict import Sight, Verdict, missing_program
 from sandbox.host.files import ancestors, is_within, names_of
 from sandbox.host.text import some_of
 from sandbox.policy.access import SCRATCH, is_hidden_name
@@ -182,7 +184,7 @@ class _Judge:
     def _refused_by_proxy(self, destination: Destination) -> Denial:
         target = str(destination)
         try:
-            HostRules(self._view.envelope.network).check_host(destination)
+            HostRules(self._view.envelope.network).route(destination, lambda name: [])  # looks nothing up
         except Refused:
             return Denial("connect", target, None, "`network` does not list it", yaml_line("network", target))
         return Denial("connect", target, None, "its address is not public, or this is a dry run")

@@ -12,12 +12,13 @@ from typing import Any
 
 import yaml
 
+from sandbox.authoring.client_files import read_text
 from sandbox.authoring.yaml_text import Span, Value, YamlText, block_lines
-from sandbox.host.errors import SbxError, describe
+from sandbox.host.errors import SbxError
 from sandbox.host.files import write_atomically
 from sandbox.host.text import printable
 from sandbox.policy.document import Node, read_document
-from sandbox.policy.load import LARGEST_POLICY, policy_from_bytes
+from sandbox.policy.load import policy_from_bytes
 
 _BOM = "\ufeff"
 _TASKS = "routing_policy"
@@ -34,10 +35,10 @@ class Draft:
 
     @classmethod
     def open(cls, path: str) -> "Draft":
-        content = _read(path)
-        if content is not None:
-            policy_from_bytes(content, path, os.path.dirname(path))
-        return cls(path, None if content is None else content.decode())
+        text = read_text(path)
+        if text is not None:
+            policy_from_bytes(text.encode(), path, os.path.dirname(path))
+        return cls(path, text)
 
     @property
     def data(self) -> dict[str, Any]:
@@ -47,6 +48,10 @@ class Draft:
     @property
     def tasks(self) -> dict[str, dict[str, Any]]:
         return {task["task_class"]: task for task in _listed(self.data.get(_TASKS))}
+
+    def entries(self, task: str, key: str) -> list[str]:
+        """A key that takes a list, as written: one string stands for a list of one."""
+        return _listed(self.tasks[task].get(key))
 
     def set_task_key(self, task: str, key: str, value: Value) -> None:
         """In a list, the entries that stay keep their comments."""
@@ -99,7 +104,7 @@ class Draft:
     def save(self) -> None:
         if self.text == self.original:
             return
-        if _read(self.path) != (None if self.original is None else self.original.encode()):
+        if read_text(self.path) != self.original:
             raise SbxError(f"{self.path} changed meanwhile, so it was left alone", "Run the command again.")
         save(self.path, self.text)
         self.original = self.text
@@ -144,16 +149,6 @@ def save(path: str, text: str) -> None:
         raise SbxError(
             f"cannot write {path}: {error.strerror}", "Check that its directory exists and is writable."
         ) from None
-
-
-def _read(path: str) -> bytes | None:
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            return file.read(LARGEST_POLICY + 1) or b""
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise SbxError(f"cannot read {path}: {describe(error)}", "Check its path and permissions.") from None
 
 
 def _plain(node: Node) -> Any:

@@ -4,10 +4,12 @@ import os
 import shlex
 from collections.abc import Iterator
 
+from sandbox.authoring.credentials import is_secret
 from sandbox.authoring.keys import KEYS
 from sandbox.authoring.smallest import entries_for, pattern_in, temporary_entry
+from sandbox.authoring.spelling import entry_for
 from sandbox.authoring.usage import Usage
-from sandbox.authoring.verdict import Sight, entry_for, is_secret, missing_program
+from sandbox.authoring.verdict import Sight, missing_program
 from sandbox.host.files import ancestors, is_within
 from sandbox.launch import Argv
 from sandbox.policy.access import READ, SCRATCH, WRITE, is_hidden_name

@@ -3,12 +3,12 @@
 import os
 from typing import NamedTuple
 
+from sandbox.authoring.credentials import is_secret
 from sandbox.authoring.denials import Denial, denials_of
 from sandbox.authoring.edit import Draft
 from sandbox.authoring.learning import Additions, additions_for, rehearsal, wide_open
 from sandbox.authoring.observe import Observation, observe
 from sandbox.authoring.usage import usage_of
-from sandbox.authoring.verdict import is_secret
 from sandbox.host.errors import SbxError
 from sandbox.host.files import closing, relative_to
 from sandbox.host.text import say, shell_line, some_of
@@ -91,7 +91,6 @@ def _draft(policy: Policy, task: str, additions: Additions) -> Draft:
         draft.add_task({"task_class": task, **additions})
         return draft
     for key, entries in additions.items():
-        written = draft.tasks[task].get(key) or []
-        kept = [written] if isinstance(written, str) else written
+        kept = draft.entries(task, key)
         draft.set_task_key(task, key, entries if (key, kept) == ("toolchains", ["auto"]) else kept + entries)
     return draft

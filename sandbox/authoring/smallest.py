@@ -5,7 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
-from sandbox.authoring.verdict import entry_for, is_secret
+from sandbox.authoring.credentials import is_secret
+from sandbox.authoring.spelling import entry_for
 from sandbox.host.files import ancestors, is_within
 from sandbox.policy.access import DEPENDENCY_DIRECTORIES, is_hidden_name
 from sandbox.policy.patterns import name_matches

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sandbox.authoring.credentials import holds_credential
 from sandbox.authoring.detect import Project, find_checks, find_projects
+from sandbox.authoring.spelling import literal
 from sandbox.authoring.survey import CONFIG, Survey
 from sandbox.authoring.yaml_text import block_lines
 from sandbox.host.errors import SbxError
@@ -103,12 +104,6 @@ def write_starter(starter: Starter) -> None:
         ) from None
 
 
-def literal(path: str) -> str:
-    """An entry for a path. What an entry cannot spell is matched by `?`."""
-    entry = "".join(char if char.isprintable() else "?" for char in re.sub(r"[*{},\\]|^ | $", "?", path))
-    return f"./{entry}" if entry[0] in "!~" else entry
-
-
 def _code(survey: Survey, projects: list[Project]) -> list[str]:
     """Each project's directories and files of source. Its manifests and dependencies are not among them."""
     roots = {"", *(project.directory for project in projects)}
@@ -121,7 +116,7 @@ def _code(survey: Survey, projects: list[Project]) -> list[str]:
         name, beneath, _ = path[len(root) :].lstrip("/").partition("/")
         suffix = os.path.splitext(name)[1]
         if beneath and os.path.join("/", root, name) not in above_projects:
-            parts[root].add(f"{literal(name)}/**")
+            parts[root].add(literal(name, is_directory=True))
         elif not beneath and kind != CONFIG and name[0] != ".":
             parts[root].add(f"*{suffix}" if suffix in _FLAT_PACKAGES else literal(name))
     entries = _grouped(parts.pop("", ()))
@@ -137,7 +132,7 @@ def _code(survey: Survey, projects: list[Project]) -> list[str]:
 
 def _top_level(files: Iterable[str]) -> list[str]:
     parts = (path.partition("/") for path in files if path[0] != ".")
-    return _grouped({literal(name) + ("/**" if beneath else "") for name, beneath, _ in parts})
+    return _grouped({literal(name, is_directory=bool(beneath)) for name, beneath, _ in parts})
 
 
 def _grouped(entries: Iterable[str]) -> list[str]:

@@ -3,11 +3,11 @@
 import functools
 import os
 import re
-import subprocess
 
+from sandbox.authoring.git import listed_files
+from sandbox.host.files import ancestors
 from sandbox.policy.access import DEPENDENCY_DIRECTORIES
 from sandbox.policy.model import Policy
-from sandbox.view.lookup import trusted_program
 
 # By toolchain: the suffixes of its sources, and the names of its manifests and configs.
 _SOURCES = {
@@ -56,7 +56,7 @@ class Survey:
 
     def __init__(self, policy: Policy) -> None:
         self.workspace = policy.workspace
-        self._git = trusted_program("git", policy)
+        self._policy = policy
 
     @functools.cached_property
     def files(self) -> list[str]:
@@ -72,10 +72,20 @@ class Survey:
         return sorted(found)
 
     @functools.cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """`files` and their directories, by their last name."""
+        found: dict[str, list[str]] = {}
+        directories = {parent[1:] for path in self.files for parent in ancestors(f"/{path}")} - {""}
+        for path in (*self.files, *sorted(directories)):
+            found.setdefault(os.path.basename(path), []).append(path)
+        return found
+
+    @functools.cached_property
     def own_files(self) -> list[str]:
         """Without build output, what git ignores, and the contents of dot directories."""
-        ignored = self._ask_git("--others", "--ignored", "--exclude-standard", "--directory")
-        left_out = set(ignored or ())
+        left_out = set(
+            listed_files(self._policy, "--others", "--ignored", "--exclude-standard", "--directory")
+        )
         tracked = {path.partition("/")[0] for path in self.tracked}
 
         @functools.cache
@@ -94,17 +104,4 @@ class Survey:
 
     @functools.cached_property
     def tracked(self) -> list[str]:
-        return self._ask_git("--cached") or []
-
-    def _ask_git(self, *options: str) -> list[str] | None:
-        if not self._git:
-            return None
-        # fsmonitor is the one setting by which `ls-files` would run a repository's program.
-        argv = [self._git, "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
-        try:
-            done = subprocess.run(
-                argv, cwd=self.workspace, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-            )
-        except subprocess.TimeoutExpired:
-            return None
-        return None if done.returncode else os.fsdecode(done.stdout).split("\0")[:-1]
+        return listed_files(self._policy, "--cached")

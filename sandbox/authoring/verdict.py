@@ -1,13 +1,13 @@
 """Whether a View lets a path be read or written, which rule decides, and what would grant it."""
 
-import json
 import os
 import re
 import stat
 from typing import NamedTuple
 
-from sandbox.authoring.credentials import IN_HOME, holds_credential
-from sandbox.host.files import ancestors, is_within, names_of, relative_to
+from sandbox.authoring.credentials import is_secret
+from sandbox.authoring.spelling import entry_for, yaml_line
+from sandbox.host.files import ancestors, is_within, relative_to
 from sandbox.policy.access import (
     DEPENDENCY_DIRECTORIES,
     GUARD,
@@ -16,14 +16,11 @@ from sandbox.policy.access import (
     SCRATCH,
     WRITE,
     Rule,
-    is_hidden_name,
 )
 from sandbox.policy.scopes import resolve
 from sandbox.view.globbing import is_real_directory
 from sandbox.view.lookup import search_path
 from sandbox.view.model import LAYERED, SPLIT, WHOLE, Node, View
-
-_SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/run/secrets")
 
 
 class Verdict(NamedTuple):
@@ -137,28 +134,6 @@ class Sight:
         return f"{relative_to(rule.text, self.view.workspace)}, added by sbx ({rule.source})"
 
 
-def yaml_line(key: str, entry: str) -> str:
-    return f"{key}: [{json.dumps(entry, ensure_ascii=not entry.isprintable())}]"
-
-
-def shown(path: str, view: View) -> str:
-    """A path as a policy would spell it."""
-    if is_within(path, view.home) and not is_within(path, view.workspace) and view.home != "/":
-        return "~" + path.removeprefix(view.home)
-    return relative_to(path, view.workspace)
-
-
-def entry_for(path: str, view: View, *, is_directory: bool) -> str:
-    """The scope entry for one path. The command chose its name, which must not be read as a pattern."""
-    # `?` stands in for what the syntax cannot quote: `{.env,x}` would otherwise spell a guarded name.
-    text = re.sub(r"[*{\\\x00-\x1f\ud800-\udfff]|\s$", "?", shown(path, view))
-    if is_within(path, view.workspace) and (re.match(r"[!~\s]", text) or (" " in text and "/" not in text)):
-        text = f"./{text}"
-    if not is_directory:
-        return text
-    return "**" if path == view.workspace else f"{text}/**"
-
-
 def missing_program(path: str, view: View) -> str | None:
     """The entry that `programs` lacks for this file, if it lacks one."""
     if view.executables is None or any(is_within(os.path.realpath(path), each) for each in view.executables):
@@ -168,18 +143,6 @@ def missing_program(path: str, view: View) -> str | None:
         return name
     entry = entry_for(os.path.join(directory, name), view, is_directory=False)
     return entry if "/" in entry else f"./{entry}"
-
-
-def is_secret(path: str, view: View) -> bool:
-    """Whether a grant of this path would be one of a credential."""
-    base = view.workspace if is_within(path, view.workspace) else "/"
-    names = names_of(path.removeprefix(base))
-    known = (*_SYSTEM_SECRETS, *(f"{view.home}/{name}" for name in IN_HOME))
-    return (
-        any(map(is_hidden_name, names))
-        or any(is_within(path, place) or is_within(place, path) for place in known)
-        or holds_credential(base, "/".join(names) + ("/" if os.path.isdir(path) else ""))
-    )
 
 
 def _dependency_directory(path: str) -> str | None:

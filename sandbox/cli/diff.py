@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from sandbox.authoring.compare import ADDED, REMOVED, Difference, compare_policies, compare_tasks
-from sandbox.authoring.history import content_at
+from sandbox.authoring.git import policy_at
 from sandbox.cli.execute import policy_of
 from sandbox.cli.options import complete_task, json_option, policy_options
 from sandbox.cli.output import print_json, print_line, print_table
@@ -54,7 +54,7 @@ def _print_sides(first: str, second: str, differences: list[Difference]) -> None
 
 
 def _against(policy: Policy, ref: str, as_json: bool) -> int:
-    content, old = content_at(policy, ref), None
+    content, old = policy_at(policy, ref), None
     note = f"{ref} has no policy here, so all of it is new." if content is None else None
     try:
         old = None if content is None else policy_from_bytes(content, f"{ref}'s policy", policy.workspace)

@@ -10,7 +10,7 @@ import click
 from sandbox.authoring.additions import Addition, additions_of
 from sandbox.authoring.inspection import inspect_task
 from sandbox.authoring.keys import KEYS, left_to_people, lines_of, side_effects, value_of
-from sandbox.authoring.verdict import shown
+from sandbox.authoring.spelling import shown
 from sandbox.cli.execute import policy_of
 from sandbox.cli.options import backend_option, json_option, policy_options, task_option
 from sandbox.cli.output import print_json, print_line, print_table

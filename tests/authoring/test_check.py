@@ -27,12 +27,42 @@ def findings(project, *more, files=(), **task):
         ({"read_scope": ["SRC/**"]}, "Did you mean src?"),
         ({"read_scope": ["**", "!internals"]}, "Did you mean internal?"),
         ({"write_scope": ["internl/**"]}, "Did you mean internal?"),
+        ({"read_scope": ["/src/**"]}, 'Did you mean "src/**"?'),
+        ({"read_scope": ["*.txt"]}, 'Did you mean "**/*.txt"?'),
+        ({"write_scope": ["/internal/new/**"]}, 'Did you mean "internal/new/**"?'),
         ({"read_scope": ["link/**/*.txt"]}, "link is a link"),
     ],
 )
 def test_an_entry_that_matches_nothing(in_process, task, fix):
     (in_process / "link").symlink_to("src")
     assert fix in findings(in_process, files={"internal/a": ""}, **task)["matches-nothing"].fix
+
+
+@pytest.mark.parametrize(
+    ("key", "written", "meant", "missed"),
+    [
+        ("read_scope", "!/src/i", "!src/i", "src/i"),
+        ("read_scope", "!/src/{i,j}/**", "!src/{i,j}/**", "src/i"),
+        ("read_scope", "!/lib", "!lib", "lib"),  # the system has one too
+        ("read_scope", "!k", "!**/k", "src/i/k"),  # the k at the top is not granted anyway
+        ("read_scope", "!i/", "!**/i/", "src/i"),
+        ("read_scope", "!*.pem", "!**/*.pem", "src/i/b.pem"),  # it does hide a.pem
+        ("write_scope", "!k", "!**/k", "src/i/k"),
+    ],
+)
+def test_an_exclusion_spelt_as_in_gitignore(in_process, key, written, meant, missed):
+    files = dict.fromkeys(["k", "a.pem", "src/i/k", "src/i/b.pem", "lib/c"], "")
+    grants = ["src/**", "lib/**", "a.pem"]
+    [found] = findings(in_process, files=files, **{key: [*grants, written]}).values()
+    assert (found.code, found.paths) == ("leaky-exclusion", (missed,))
+    assert f'Did you mean "{meant}"?' in found.fix
+    assert not findings(in_process, **{key: [*grants, meant]})
+
+
+@pytest.mark.parametrize("exclusion", ["!build", "!./k", "!.env", "!/etc/absent", "!*.pem"])
+def test_an_exclusion_that_is_meant_as_written(in_process, exclusion):
+    files = dict.fromkeys(["build/a", "src/build/a", "src/k", "src/.env"], "")
+    assert not findings(in_process, files=files, read_scope=["**", exclusion])
 
 
 def test_what_need_not_exist_yet(in_process):

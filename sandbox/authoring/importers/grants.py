@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sandbox.authoring.client_files import secret_positions
 from sandbox.authoring.importers.wildcards import loosened, may_overlap
+from sandbox.authoring.spelling import pattern_entry
 from sandbox.authoring.yaml_text import Value
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within, relative_to
@@ -89,12 +90,8 @@ class Grants:
             self.leave("toolchain profiles", "they would add reads where the source denies them")
         return task
 
-    def entry(self, path: str) -> str:
-        if is_within(path, self.workspace):
-            name = relative_to(path, self.workspace)
-            is_ambiguous = name[0] in "!~" or (" " in name and "/" not in name)
-            return "**" if name == "." else f"./{name}" if is_ambiguous else name
-        return f"~/{relative_to(path, home())}" if is_within(path, home()) and path != home() else path
+    def entry(self, path: str, *, is_directory: bool = False) -> str:
+        return pattern_entry(path, self.workspace, home(), is_directory=is_directory)
 
     def _widened(self, pattern: str) -> str:
         path = self.absolute(pattern)
@@ -129,8 +126,7 @@ class Grants:
             elif is_closed or any(is_within(path, denied) for denied in hidden):
                 self.leave(pattern, "it lies in a denied path, and in a policy an exclusion always wins")
             else:
-                is_directory = path != self.workspace and (pattern.endswith("/**") or os.path.isdir(path))
-                yield self.entry(path) + ("/**" if is_directory else "")
+                yield self.entry(path, is_directory=pattern.endswith("/**") or os.path.isdir(path))
 
     def _commands(self) -> Iterator[str]:
         blocked = [(rule, loosened(" ".join(rule.split()))) for rule in self.blocked_commands]
