@@ -28,11 +28,12 @@ def rows(predicate: Predicate) -> Iterator[Row]:
         )
     for item in predicate["evidence"]:
         yield Row(item["state"], item["entry"], "; ".join(_details(item)))
-    if predicate["changes"]:
-        label = (
-            "changed" if predicate["applied"] or predicate["allowed"]["writes"] == "live" else "not applied"
-        )
-        yield Row(label, some_of((change["path"] for change in predicate["changes"]), 5))
+    took_effect = predicate["applied"] or predicate["allowed"]["writes"] == "live"
+    conflicts = {conflict["path"] for conflict in predicate["conflicts"]}
+    changed = [change["path"] for change in predicate["changes"]]
+    for label, applied in (("changed", True), ("not applied", False)):
+        if paths := [path for path in changed if (took_effect and path not in conflicts) == applied]:
+            yield Row(label, some_of(paths, 5))
     for label, allowed in (("connected", True), ("blocked", False)):
         hosts = {f"{c['host']}:{c['port']}" for c in predicate["connections"] if c["allowed"] == allowed}
         if hosts:

@@ -27,8 +27,10 @@ def receipt_of(project, run="last"):
     return listed(project, run)["receipt"]
 
 
-def waiting_run(project):
-    process = project.spawn("exec", "-t", "t", "--", "sh", "-c", "echo up; cat", stdin=subprocess.PIPE)
+def waiting_run(project, first="true"):
+    process = project.spawn(
+        "exec", "-t", "t", "--", "sh", "-c", f"{first}; echo up; cat", stdin=subprocess.PIPE
+    )
     assert process.stdout.readline() == "up\n"
     return process
 
@@ -50,6 +52,32 @@ def test_fifty_parallel_runs_give_one_chain(project):
     assert {(process.communicate()[1], process.returncode) for process in processes} == {("", 0)}
     report = json.loads(ok(project.sbx("verify", "--json")))
     assert (report["entries"], report["runs"], report["notes"]) == (102, 51, [])
+
+
+def test_a_launch_reads_only_the_end_of_the_log(project):
+    ok(project.exec("true"))
+    lines = log_of(project).read_bytes()
+    with open(log_of(project), "wb") as log:
+        log.seek(1 << 40)  # a hole that nobody could read through
+        log.write(lines)
+    (project.state / "tally").unlink()  # so that retention is not due, even at midnight
+    try:
+        ok(project.exec("true"))
+        with open(log_of(project), "rb") as log:
+            log.seek(1 << 40)
+            entries = [json.loads(line) for line in log]
+    finally:
+        log_of(project).unlink()
+    assert entries[2]["prev"] == entries[1]["hash"]
+
+
+def test_a_conflict_is_not_shown_as_a_change(project):
+    project.policy(write_scope=["out/**", "NOTES.md"])
+    project.write({"NOTES.md": "first"})
+    with waiting_run(project, "echo run | tee NOTES.md out/a > /dev/null") as process:
+        project.write({"NOTES.md": "the host's"})
+        process.communicate()
+    assert "changed     out/a\n  not applied NOTES.md\n" in ok(project.sbx("log", "last"))
 
 
 def test_overlapping_runs_name_each_other(project):
