@@ -50,12 +50,11 @@ class Agent:
 
 @contextlib.contextmanager
 def connect(project, *options, task="t", mode="auto"):
-    server = StdioServerParameters(
-        command=project.program,
-        args=["mcp", "serve", "--task", task, *map(str, options)],
-        env=project.env,
-        cwd=project.workspace,
-    )
+    argv = [project.program, "mcp", "serve", "--task", task, *map(str, options)]
+    if project.uid is not None:  # the SDK cannot start a server as another user
+        _hand_over(project)
+        argv = ["setpriv", f"--reuid={project.uid}", f"--regid={project.uid}", "--clear-groups", *argv]
+    server = StdioServerParameters(command=argv[0], args=argv[1:], env=project.env, cwd=project.workspace)
     log = project.root / "server.log"
     with (
         log.open("a") as errors,
@@ -74,6 +73,11 @@ def connect(project, *options, task="t", mode="auto"):
     assert "Traceback" not in log.read_text(), log.read_text()
 
 
+def _hand_over(project):
+    """Gives the project's files to its user. Returns subprocess's options for being that user."""
+    return {} if project.uid is None else {"user": project._options({})["user"]}
+
+
 def audit_entries(project, kind):
     (log,) = project.state.glob("workspaces/*/audit.jsonl")
     return [entry for entry in map(json.loads, log.read_text().splitlines()) if entry["kind"] == kind]
@@ -82,7 +86,9 @@ def audit_entries(project, kind):
 def git(project, *arguments, cwd=None):
     """The user's own git, outside any sandbox."""
     options = {"cwd": cwd or project.workspace, "env": project.env, "text": True, "check": True}
-    return subprocess.run(["git", *map(str, arguments)], stdout=subprocess.PIPE, **options).stdout
+    return subprocess.run(
+        ["git", *map(str, arguments)], stdout=subprocess.PIPE, **options | _hand_over(project)
+    ).stdout
 
 
 def commit_all(project, message="First", cwd=None):
