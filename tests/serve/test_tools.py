@@ -173,7 +173,12 @@ def test_output_is_bounded_and_redacted_and_bad_input_loses_nothing(project):
         assert (project / "out/dos.txt").read_bytes() == b"\xef\xbb\xbfa\r\nnew\r\nb\r\nb\r\n\xe9\r\n"
         agent.ok("write_file", path="out/run.sh", content=f"#!/bin/sh\n: {TOKEN}\necho runs")
         assert "runs" in agent.ok("run", argv=["out/run.sh"])
-    assert TOKEN not in json.dumps(audit_entries(project, "tool-call"))
+        agent.ok("write_file", path="out/long", content="x" * 1010 + TOKEN + "x" * 100_000)
+        agent.ok("run", argv=["true", *["word"] * 9000])
+    *_, write, run = calls = audit_entries(project, "tool-call")
+    assert TOKEN[:9] not in json.dumps(calls)
+    assert write["arguments"]["path"] == "out/long" and write["arguments"]["content"].endswith("characters)")
+    assert run["arguments"]["argv"].startswith('["true", "word"')
 
 
 def test_long_calls_report_progress_and_can_be_cancelled(project):

@@ -4,18 +4,17 @@ import contextlib
 import os
 import select
 import time
-from collections.abc import Callable
 
 from sandbox.host.errors import SbxError, describe
 from sandbox.launch import Argv, Outcome, Request, Run
+from sandbox.mcp.call_log import CallLog
 from sandbox.mcp.gateway import replies
-from sandbox.mcp.gateway.framing import Message, salvage
+from sandbox.mcp.gateway.framing import salvage
 from sandbox.mcp.gateway.installed import installed_command
 from sandbox.mcp.gateway.placement import Paths, runs_in_place, staged_grants
 from sandbox.mcp.gateway.session import Effects, Session, is_heeded
 from sandbox.mcp.gateway.streams import CHUNK, Client, Server
 from sandbox.policy.model import Plugin
-from sandbox.records import audit
 from sandbox.records.redact import redactor_for
 from sandbox.runtime.limits import describe_limit
 from sandbox.runtime.process import Exit
@@ -25,8 +24,6 @@ from sandbox.view.model import IN_PLACE
 _TO_ANSWER = 10
 _TO_EXIT = 0.75
 _FOR_A_FIRST_REQUEST = 5
-
-_LONGEST_ARGUMENT = 1024
 
 
 class Gateway:
@@ -48,7 +45,7 @@ class Gateway:
                 refresh=run.sandbox.skeleton.refresh,
                 sync=lambda succeeded: run.sync(succeeded=succeeded).problems,
                 take_back=lambda: run.sync(succeeded=False).problems if run.all_or_nothing else [],
-                record=_recorder(run),
+                record=CallLog(run).record,
                 redact=redact,
             )
             stages = view.layout.placement != IN_PLACE and any(staged_grants(view))
@@ -127,26 +124,6 @@ def _start(run: Run, argv: Argv, paths: Paths) -> Server:
     environment = run.sandbox.view.environment
     environment |= {name: paths.word(value) for name, value in environment.items() if name != "PATH"}
     return Server(run, argv)
-
-
-def _recorder(run: Run) -> Callable[[Message], None]:
-    redactor = redactor_for(run.envelope)
-    common = {"run_id": run.id, "task": run.envelope.task_class}
-    workspace = run.request.policy.workspace
-
-    def record(call: Message) -> None:
-        call = redactor.data(call)
-        if isinstance(call["arguments"], dict):  # a file's content must not crowd out its path
-            call["arguments"] = {name: _cut(value) for name, value in call["arguments"].items()}
-        audit.append(workspace, "tool-call", common | call)
-
-    return record
-
-
-def _cut(value: object) -> object:
-    if isinstance(value, str) and len(value) > _LONGEST_ARGUMENT:
-        return f"{value[:_LONGEST_ARGUMENT]}... ({len(value) - _LONGEST_ARGUMENT} more characters)"
-    return value
 
 
 def _cause_of(plugin: Plugin, run: Run, ended: Exit, last_words: str) -> str:

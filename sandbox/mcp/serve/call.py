@@ -87,6 +87,10 @@ class Call:
             lock.release()
 
 
+def reply_to(error: SbxError) -> Reply:
+    return Reply(f"{'Refused' if error.status == REFUSED else 'Failed'}: {error}", error.status)
+
+
 def shortened(text: str, most: int = MOST_TEXT) -> str:
     """The start and the end of a text. Redact first: half a secret is not recognised."""
     if len(text) <= most:

@@ -1,7 +1,6 @@
 """A server's or a workflow's life: one run, and every tool call in it on record."""
 
 import contextlib
-import hashlib
 import os
 import threading
 import traceback
@@ -11,14 +10,12 @@ from typing import Any
 from sandbox.host.errors import REFUSED, SbxError, describe
 from sandbox.host.text import printable
 from sandbox.launch import Outcome, Request, Run
-from sandbox.mcp.serve.call import Call, Cancelled, Reply, shortened
+from sandbox.mcp.call_log import CallLog
+from sandbox.mcp.serve.call import Call, Cancelled, Reply, reply_to, shortened
 from sandbox.mcp.serve.file_sandbox import FileSandbox
 from sandbox.mcp.serve.tool import Tool
 from sandbox.mcp.serve.worker import WORKER
-from sandbox.records import audit
 from sandbox.records.redact import redactor_for
-
-_LONGEST_RECORDED = 1000  # a longer argument goes on record as its size and digest
 
 
 class Session:
@@ -35,6 +32,7 @@ class Session:
         self.redactor = redactor_for(self.run.envelope)
         self.commanding = threading.Lock()  # one command at a time, so that the command log is in order
         self.committing = threading.Lock()
+        self._log = CallLog(self.run)
         self._activity = threading.Condition()
         self._active: list[Call] = []
         self._ending = False
@@ -58,16 +56,18 @@ class Session:
                 call.cancel()
             self._activity.wait_for(lambda: not self._active)
 
-    def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply:
+    def call(self, name: str, arguments: dict[str, Any], call: Call) -> Reply:
         """The one way to a tool, for an agent and for a workflow. Safe from any thread."""
         with self._activity:
             if self._ending:
-                return _as_reply(Cancelled())
+                return reply_to(Cancelled())
             self._active.append(call)
         try:
             reply, outcome = self._perform(name, arguments, call)
             try:
-                self._record(name, arguments, call, outcome)
+                self._log.record(
+                    {"client": call.client, "tool": name, "arguments": arguments, "outcome": outcome}
+                )
             except SbxError as error:
                 reply = Reply(
                     f"{reply.text}\nThe call is not on record: {error}", reply.status or error.status
@@ -78,7 +78,7 @@ class Session:
                 self._active.remove(call)
                 self._activity.notify_all()
 
-    def _perform(self, name: str, arguments: Mapping[str, Any], call: Call) -> tuple[Reply, str]:
+    def _perform(self, name: str, arguments: dict[str, Any], call: Call) -> tuple[Reply, str]:
         try:
             if name not in self.tools:
                 raise SbxError(
@@ -88,36 +88,14 @@ class Session:
             reply = self.tools[name].given(arguments).perform(self, call)
         except SbxError as error:
             outcome = "refused" if error.status == REFUSED else "error"
-            return _as_reply(error), "cancelled" if isinstance(error, Cancelled) else outcome
+            return reply_to(error), "cancelled" if isinstance(error, Cancelled) else outcome
         except Exception as error:  # the server lives on, and the call goes on record
             if os.environ.get("SBX_DEBUG"):
                 traceback.print_exc()
             cause = describe(error) if isinstance(error, OSError) else f"internal error: {error!r}"
-            return _as_reply(SbxError(cause, "Tell the user.")), "error"
+            return reply_to(SbxError(cause, "Tell the user.")), "error"
         return reply, "error" if reply.status else "ok"
-
-    def _record(self, name: str, arguments: Mapping[str, Any], call: Call, outcome: str) -> None:
-        recorded = {key: _abridged(value) for key, value in arguments.items()}
-        fields = {"client": call.client, "tool": name, "arguments": recorded}
-        audit.append(
-            self.view.workspace,
-            "tool-call",
-            {"run_id": self.run.id, "task": self.run.envelope.task_class}
-            | {key: self.redactor.data(value) for key, value in fields.items()}
-            | {"outcome": outcome},
-        )
 
     def redact(self, text: str) -> str:
         """Also makes the text fit to send: a byte that is not UTF-8 becomes U+FFFD."""
         return self.redactor.text(text.encode("utf-8", "surrogateescape").decode(errors="replace"))
-
-
-def _as_reply(error: SbxError) -> Reply:
-    start = "Refused" if error.status == REFUSED else "Failed"
-    return Reply(f"{start}: {shortened(error.cause, 20_000)}\n{error.fix}", error.status)
-
-
-def _abridged(value: Any) -> Any:
-    if isinstance(value, str) and len(value) > _LONGEST_RECORDED:
-        return {"characters": len(value), "sha256": hashlib.sha256(os.fsencode(value)).hexdigest()}
-    return value
