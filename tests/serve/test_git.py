@@ -72,6 +72,8 @@ def test_a_linked_worktree_whose_workspace_is_a_subdirectory(each_backend):
     commit_all(project, cwd=main)
     git(project, "worktree", "add", "-q", "-b", "feature", project.root / "linked", cwd=main)
     project.workspace = project.root / "linked/app"
+    project.policy(write_scope=["out/**", "lib/pkg/**"])
+    project.write({"lib/.gitignore": "*.key\n", "lib/pkg/new.key": ""})  # hidden, and not committed
     with connect(project) as agent:
         branch = f"sbx/{agent.run_id}"
         agent.ok("write_file", path="out/a.txt", content="b\n")
@@ -109,14 +111,20 @@ def test_a_first_commit_and_what_is_kept_out_of_one(project):
     project.write({".gitattributes": "*.enc filter=crypt\n"})
     git(project, "init", "-q", "--object-format=sha256")
     git(project, "config", "filter.crypt.required", "true")
+    project.write({".git/info/attributes": "*.local filter=crypt", "out/nested/.git/HEAD": ""})
+    project.write({"attributes": "*.own filter=crypt", "ignore": "*.swp"}, project.home / ".config/git")
+    project.write(dict.fromkeys(["out/a.local", "out/a.own", "out/a.swp", "out/nested/deep/a"], "x"))
     with connect(project) as agent:
         branch = f"sbx/{agent.run_id}"
         assert "No commit" in agent.ok("git_log")
         agent.ok("write_file", path="out/a.enc", content="in the clear")
         agent.ok("run", argv=["sh", "-c", "echo $TOKEN > out/a"])
         assert "secret" in agent.refused("git_commit", message="Leak")
+        agent.ok("write_file", path="out/a", content=f"\0{SECRET}")
+        assert "secret" in agent.refused("git_commit", message="Leak in a binary file")
         agent.ok("write_file", path="out/a", content="harmless")
-        assert "Left out: out/a.enc" in agent.ok("git_commit", message="Start")
+        left_out = agent.ok("git_commit", message="Start").partition("Left out")[2]
+        assert all(name in left_out for name in ("a.enc", "a.local", "a.own", "nested/deep/a"))
         assert git(project, "ls-tree", "-r", "--name-only", branch) == "out/a\n"
 
         agent.ok("run", argv=["sh", "-c", "rm out/a; mkdir out/a; echo x > out/a/b"])
@@ -126,3 +134,54 @@ def test_a_first_commit_and_what_is_kept_out_of_one(project):
         git(project, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
         agent.ok("write_file", path="out/c", content="more")
         assert "checked out" in agent.fails("git_commit", message="Under the user's feet")
+        agent.ok("write_file", path="out/git~1", content="")
+        assert "does not take the name out/git~1" in agent.fails("git_commit", message="Odd")
+
+
+def test_no_result_shows_the_history_of_a_hidden_file(each_backend):
+    project = each_backend
+    project.env["TOKEN"] = "declared-value-91c2e7"
+    project.policy(read_scope=["src/**", "*.md", "--all", "!**/*hidden*"], secrets=["TOKEN"])
+    odd = ["\nsrc/x", "private/x\nsrc/x", "src/x\n\nhidden", 'src/"hidden"', "src/hidden\udce9", "out/.env"]
+    project.write(dict.fromkeys(odd, SECRET) | {"private/old": "same\n" * 9 + SECRET, "--all": "1"})
+    project.write({"out/hidden": "same\n" * 9 + SECRET, "out/d/key": "plain\n", "private/key": SECRET})
+    commit_all(project)
+    git(project, "switch", "-qc", "side")
+    project.write(dict.fromkeys(odd, SECRET * 2))
+    commit_all(project, "Only hidden files\n\n/0000000 A title\nsrc/a.txt")
+    git(project, "switch", "-qc", "hidden-branch", "main")
+    (project / "private/old").unlink()
+    project.write({"src/new": "same\n" * 9})
+    commit_all(project, f"Rename\n\n{SECRET}")
+    git(project, "merge", "-q", "--no-commit", "side")
+    project.write(dict.fromkeys(odd, SECRET * 3) | {"src/a.txt": "resolved\n"})
+    commit_all(project, "Merge with a change")
+    git(project, "commit", "-q", "--allow-empty", "-m", "Empty, so hidden")
+    project.write({"--all": "2"})
+    commit_all(project, "x" * 255 + project.env["TOKEN"])
+
+    (project / "out/hidden").unlink()
+    project.write(dict.fromkeys(odd, SECRET * 4) | {"out/renamed": "same\n" * 9, "--all": "3"})
+    shutil.rmtree(project / "out/d")
+    (project / "out/d").symlink_to("../private")
+    with connect(project) as agent:
+        results = {
+            (tool, path): agent.call(tool, path=path)[1]
+            for tool in ("git_status", "git_diff", "git_log")
+            for path in (".", "--all", ":(top,glob)*.md", "--output=x.md")
+        }
+        for (tool, path), text in results.items():
+            for hidden in (SECRET, "hidden", "private/", "src/x", ".env", "declared", "Refused", "Failed"):
+                assert hidden not in text, (tool, path)
+        assert results["git_log", "."].splitlines()[1::2] == [
+            "    --all",
+            "    src/a.txt",  # the merge
+            "    src/new",
+            "    --all, out/d/key, src/a.txt",
+        ]
+        assert "+3" in results["git_diff", "--all"] and "renamed" not in results["git_diff", "--all"]
+        agent.ok("git_commit", message="Change")
+        branch = f"sbx/{agent.run_id}"
+    changes = git(project, "diff", "--name-status", "--no-renames", "HEAD", branch).split()
+    assert changes == ["A", "out/d", "D", "out/d/key", "A", "out/renamed"]
+    assert git(project, "rev-parse", f"{branch}^") == git(project, "rev-parse", "HEAD")

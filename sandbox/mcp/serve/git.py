@@ -7,10 +7,12 @@ few harmless settings. So the real one's hooks, filters, fsmonitor and diff driv
 import contextlib
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sandbox.backends.base import BASE_PYTHON
 from sandbox.host import files
+from sandbox.host.text import some_of
 from sandbox.launch import Run
 from sandbox.mcp.serve.call import Call, Failure
 from sandbox.mcp.serve.git_envelope import git_envelope
@@ -21,6 +23,7 @@ from sandbox.view.lookup import trusted_program
 from sandbox.view.model import COPIED
 
 _BORROWED = ("core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "core.precomposeunicode")
+_USERS_RULES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 _PRIVATE = "sbx.git"
 _FIXED = {
     "core.fsmonitor": "false",
@@ -99,23 +102,26 @@ class Git:
 
     def __call__(self, *arguments: str, stdin: str = "", settings: Mapping[str, str] | None = None) -> str:
         borrowed = {key: self._settings[key] for key in _BORROWED if key in self._settings}
+        borrowed |= {key: f"~/{_PRIVATE}/{name}" for key, name in _USERS_RULES.items()}
         variables = {"GIT_DIR": f"~/{_PRIVATE}", "GIT_WORK_TREE": ".", "GIT_CONFIG_GLOBAL": os.devnull}
         return self._execute(arguments, borrowed | dict(settings or {}), variables, stdin, 0)
 
     def _make_private_repository(self) -> None:
         common = self._repository.common
         hashing = "sha256" if self._settings.get("extensions.objectformat") == "sha256" else "sha1"
-        own_ignores = os.path.expanduser(self._settings.get("core.excludesfile", ""))
-        ignores = (os.path.realpath(own_ignores), f"{common}/info/exclude")
         contents = {
             "HEAD": f"{self.base or 'ref: refs/heads/none'}\n".encode(),
             "config": f"[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat={hashing}\n".encode(),
             "objects/info/alternates": os.fsencode(f"{common}/objects\n"),
-            "info/exclude": b"\n".join(files.read_small(path) or b"" for path in ignores),
-            "info/attributes": b"* !diff\n",  # an attribute must not hide a change from its reviewer
         }
-        if shallow := files.read_small(f"{common}/shallow"):
-            contents["shallow"] = shallow
+        for key, name in _USERS_RULES.items():
+            path = self.absolute(os.path.expanduser(self._settings.get(key, f"~/.config/git/{name}")))
+            contents[name] = files.read_small(os.path.realpath(path)) or b""
+        for name in ("info/exclude", "info/attributes", "shallow"):
+            if content := files.read_small(f"{common}/{name}"):
+                contents[name] = content
+        # An attribute must not hide a change from its reviewer.
+        contents["info/attributes"] = contents.get("info/attributes", b"") + b"\n* !diff\n"
         for directory in ("refs", "objects/info", "info"):
             os.makedirs(f"{self._private}/{directory}")
         for name, content in contents.items():
@@ -156,6 +162,8 @@ class Git:
         present = [path for path, kind in found.items() if kind != "D"]
         left_out = dict.fromkeys(sorted(self._need_a_filter(present)), "it needs a git filter")
         left_out |= dict.fromkeys(filter(self._is_stand_in, present), "an installed package")
+        added = [path for path in present if found[path] == "A"]
+        left_out |= dict.fromkeys(self._in_other_repositories(added), "in another repository")
         return {path: kind for path, kind in found.items() if path not in left_out}, left_out
 
     def _is_stand_in(self, path: str) -> bool:
@@ -164,12 +172,20 @@ class Git:
         is_copy = sandbox.view.layout.placement == COPIED
         return is_copy and os.path.islink(sandbox.seen_at(place)) and not os.path.islink(place)
 
+    def _in_other_repositories(self, paths: list[str]) -> list[str]:
+        """The sandbox hides a nested .git, so git takes the files beside it for new ones."""
+        above = {path: [parent[1:] for parent in files.ancestors(f"/{path}")][:-1] for path in paths}
+        nested = {
+            parent
+            for parent in set().union(*above.values())
+            if files.status_of(self.absolute(f"{parent}/.git"))
+        }
+        return [path for path in paths if nested.intersection(above[path])]
+
     def _is_gone(self, path: str) -> bool:
         """A file that the sandbox does not show is not thereby deleted."""
         status = files.status_of(self.absolute(path))
-        return status is None or (
-            os.path.isdir(self.absolute(path)) and not os.path.islink(self.absolute(path))
-        )
+        return status is None or stat.S_ISDIR(status.st_mode)
 
     def _sparse_paths(self) -> set[str]:
         if self._settings.get("core.sparsecheckout") != "true":
@@ -195,10 +211,18 @@ class Git:
         """Put exactly these changes in the private index. Returns their diff."""
         # Without --replace, a new file cannot push a hidden one out of the tree.
         self._update_index("--force-remove", [path for path, kind in changes.items() if kind == "D"])
-        self._update_index("--add", [path for path, kind in changes.items() if kind != "D"])
+        present = [path for path, kind in changes.items() if kind != "D"]
+        self._update_index("--add", present)
+        # update-index passes over a name such as git~1, and still succeeds.
+        if present and (invalid := set(present) - set(_split(self("ls-files", "-z")))):
+            raise Failure(f"git does not take the name {some_of(sorted(invalid))}", "Rename or remove it.")
+        return self.diff()
+
+    def diff(self, *options: str) -> str:
+        """Of what is staged."""
         workspace = self.relative(self._run.request.policy.workspace)
         start = [f"--relative={workspace}/"] if workspace != "." else []
-        return self("diff", "--cached", "--full-index", "--no-renames", "--no-ext-diff", *start)
+        return self("diff", "--cached", "--full-index", "--no-renames", "--no-ext-diff", *start, *options)
 
     def commit(self, message: str) -> str:
         """Commit what is staged to the run's branch."""

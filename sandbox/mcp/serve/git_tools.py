@@ -1,8 +1,9 @@
 """git_status, git_diff, git_log and git_commit. They show only what the task may read."""
 
 import hashlib
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from pydantic import Field
@@ -19,17 +20,26 @@ _COMMITS_AT_ONCE = 250
 _MOST_COMMITS_SEARCHED = 5000
 
 
-class GitStatus(Tool):
-    """List the files that differ from the run's last commit, or from HEAD before there is one."""
-
-    name = "git_status"
+class _Inspection(Tool):
     read_only = True
     path: Path = "."
 
     def perform(self, session: Session, call: Call) -> Reply:
         within = readable(session.view, self.path, or_leads_there=True)
         with open_git(session.run, call) as git:
-            changes, omitted = git.changes(within, git.may_read)
+            return Reply(self.inspect(session, git, within))
+
+    def inspect(self, session: Session, git: Git, within: str) -> str:
+        raise NotImplementedError
+
+
+class GitStatus(_Inspection):
+    """List the files that differ from the run's last commit, or from HEAD before there is one."""
+
+    name = "git_status"
+
+    def inspect(self, session: Session, git: Git, within: str) -> str:
+        changes, omitted = git.changes(within, git.may_read)
         lines = [
             f"{_KINDS[kind]}: {_name(session, git, path)}"
             + ("" if git.may_write(path) else " (outside the write scope, so never committed)")
@@ -37,49 +47,41 @@ class GitStatus(Tool):
         ]
         start = f"Compared with {git.base_name} ({git.base[:12] or 'no commit yet'})"
         text = "\n".join([f"{start}:", *lines]) if lines else f"{start}, nothing has changed."
-        return Reply(text + _left_out(session, git, omitted))
+        return text + _left_out(session, git, omitted)
 
 
-class GitDiff(Tool):
+class GitDiff(_Inspection):
     """Show the changes that git_status lists, new files included, as a patch."""
 
     name = "git_diff"
-    read_only = True
-    path: Path = "."
 
-    def perform(self, session: Session, call: Call) -> Reply:
-        within = readable(session.view, self.path, or_leads_there=True)
-        with open_git(session.run, call) as git:
-            changes, omitted = git.changes(within, git.may_read)
-            diff = git.stage(changes)
-        return Reply((diff or "Nothing has changed.") + _left_out(session, git, omitted))
+    def inspect(self, session: Session, git: Git, within: str) -> str:
+        changes, omitted = git.changes(within, git.may_read)
+        return (git.stage(changes) or "Nothing has changed.") + _left_out(session, git, omitted)
 
 
-class GitLog(Tool):
+class GitLog(_Inspection):
     """List the latest commits that changed a file which the task may read."""
 
     name = "git_log"
-    read_only = True
-    path: Path = "."
     limit: Annotated[int, Field(ge=1, le=200)] = 20
 
-    def perform(self, session: Session, call: Call) -> Reply:
-        within = readable(session.view, self.path, or_leads_there=True)
-        with open_git(session.run, call) as git:
-            found = [line for _, line in zip(range(self.limit), _log(session, git, within), strict=False)]
-        return Reply("\n".join(found) or "No commit changed a file that the task may read.")
+    def inspect(self, session: Session, git: Git, within: str) -> str:
+        found = itertools.islice(_log(session, git, within), self.limit)
+        return "\n".join(found) or "No commit changed a file that the task may read."
 
 
 def _log(session: Session, git: Git, within: str) -> Iterator[str]:
-    options = ("-z", "--name-only", "--no-renames", "--format=%x00%x00%h %as %an: %s", f"-{_COMMITS_AT_ONCE}")
+    # No path starts with a slash, so one marks a title. With -c, a merge names what it changed itself.
+    options = ("-z", "-c", "--name-only", "--no-renames", "--format=%x00/%h %as %an: %s")
     for skipped in range(0, _MOST_COMMITS_SEARCHED if git.base else 0, _COMMITS_AT_ONCE):
-        output = git("log", *options, f"--skip={skipped}", git.base, "--", git.relative(within))
-        commits = output.split("\0\0")[1:]
+        page = (f"--skip={skipped}", f"-{_COMMITS_AT_ONCE}")
+        commits = git("log", *options, *page, git.base, "--", git.relative(within)).split("\0/")[1:]
         for commit in commits:
-            title, _, names = commit.lstrip("\0").partition("\0")
+            title, _, names = commit.partition("\0")
             paths = [path for path in names.removeprefix("\n").split("\0") if path and git.may_read(path)]
             if paths:
-                yield f"{printable(title[:300])}\n    {some_of(_name(session, git, path) for path in paths)}"
+                yield printable(session.redact(title)[:300]) + f"\n    {_names(session, git, paths)}"
         if len(commits) < _COMMITS_AT_ONCE:
             return
     if git.base:
@@ -109,11 +111,10 @@ class GitCommit(Tool):
                     f"nothing in the write scope differs from {git.base_name}",
                     f"Change a file first.{_left_out(session, git, omitted)}",
                 )
-            if _holds_secret(session, diff, self.message):
+            if session.run.envelope.secrets and _holds_secret(session, git.diff("--text"), self.message):
                 raise Refusal("the change or its message holds a secret", "Take it out, then commit.")
             commit = git.commit(f"{self.message.strip()}\n")
-        names = some_of((_name(session, git, path) for path in changes), 50)
-        note = _left_out(session, git, omitted)
+        names, note = _names(session, git, changes, 50), _left_out(session, git, omitted)
         return Reply(f"Committed {commit[:12]} to {run_branch(session.run)}: {names}{note}")
 
 
@@ -133,6 +134,8 @@ def check_may_commit(session: Session) -> None:
 
 def uncommitted_diff(session: Session, call: Call) -> str:
     """What git_commit would commit now."""
+    if not session.run.envelope.write_scope:
+        return ""
     with open_git(session.run, call) as git:
         return git.stage(git.changes(session.view.workspace, git.may_write)[0])
 
@@ -143,6 +146,10 @@ def diff_digest(diff: str) -> str:
 
 def _name(session: Session, git: Git, path: str) -> str:
     return shown(session.view, git.absolute(path))
+
+
+def _names(session: Session, git: Git, paths: Iterable[str], most: int = 10) -> str:
+    return some_of((_name(session, git, path) for path in paths), most)
 
 
 def _left_out(session: Session, git: Git, reasons: dict[str, str]) -> str:
