@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -92,6 +93,16 @@ def test_a_step_cannot_change_what_was_approved_before_the_commit(project):
     approve(request_in(project.sbx("workflow", "flow.json", "-t", "t").stdout))
     result = project.sbx("workflow", "flow.json", "-t", "t")
     assert result.returncode == 126 and "changed since" in result.stdout and branches(project) == []
+
+
+def test_a_task_that_writes_nothing_needs_no_repository_and_hears_of_every_check(project):
+    approve = with_owner(project, write_scope=[], command_scope=["no-such-program", "echo second"])
+    shutil.rmtree(project / ".git")
+    project.write({"flow.yaml": "- approval: Go\n- check: all"})
+    approve(request_in(project.sbx("workflow", "flow.yaml", "-t", "t").stdout))
+    result = project.sbx("workflow", "flow.yaml", "-t", "t")
+    assert result.returncode == 127 and "1 of 2 checks failed" in result.stdout
+    assert "command not found" in result.stdout and "  second" in result.stdout
 
 
 def test_each_command_of_a_guarded_task_needs_its_own_approval(project):

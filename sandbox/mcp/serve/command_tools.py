@@ -9,7 +9,7 @@ from pydantic import Field
 from sandbox.host.errors import REFUSED, RUN_FAILED, SbxError
 from sandbox.host.text import shell_line, some_of
 from sandbox.launch import Argv
-from sandbox.mcp.serve.call import MOST_TEXT, Call, Refusal, Reply
+from sandbox.mcp.serve.call import MOST_TEXT, Call, Refusal, Reply, reply_to
 from sandbox.mcp.serve.capture import capture, capture_run, child_request
 from sandbox.mcp.serve.git import run_branch
 from sandbox.mcp.serve.paths import instead
@@ -58,7 +58,13 @@ class Checks(Tool):
             return Reply("\n".join(checks) or "The task has no checks, so none was run.")
         chosen = checks if self.run == ALL_CHECKS else {self.run: checks[self.run]}
         share = max(_MOST_OUTPUT // len(chosen), 300)
-        replies = {name: _run(session, argv, call, share) for name, argv in chosen.items()}
+        replies = {}
+        for name, argv in chosen.items():
+            try:
+                replies[name] = _run(session, argv, call, share)
+            except SbxError as error:  # one that cannot start must not cost the others' results
+                call.pause()
+                replies[name] = reply_to(error)
         failed = [name for name, reply in replies.items() if reply.status]
         verdict = f"{len(failed)} of {len(replies)} checks failed: {some_of(failed)}"
         lines = [verdict if failed else f"{len(replies)} of {len(replies)} checks passed."]
