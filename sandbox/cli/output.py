@@ -1,6 +1,7 @@
 """Reports on stdout. Other people's text is never markup, and colour appears only at a terminal."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -51,4 +52,5 @@ def _cell(cell: Cell) -> Text:
 def _console() -> Console:
     # In a pipe nothing is wrapped, so that a path can be searched for.
     at_terminal = sys.stdout.isatty()
-    return Console(highlight=False, force_terminal=at_terminal, width=None if at_terminal else 10_000)
+    styled = at_terminal and not os.environ.get("NO_COLOR")
+    return Console(highlight=False, force_terminal=styled, width=None if at_terminal else 10_000)

@@ -110,7 +110,7 @@ class _Comparison:
             # An empty directory is in scope where a granted file could be put in it.
             if cursor.leads_to_write_scope:
                 self.edits.append(edit)
-            else:
+            elif not cursor.may_gain_writes:  # otherwise it is only the way to scratch
                 self.discarded.append(path)
 
     def _removed_directory(

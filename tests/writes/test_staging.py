@@ -200,3 +200,10 @@ def test_root_in_another_users_checkout(project):
     assert "uid 4242" in refused.stderr
     ok(project.sh("echo x > out/new; echo x > out/old", flags=["--stage"]))
     assert {(project / name).stat().st_uid for name in ("out/new", "out/old")} == {4242}
+
+
+def test_scratch_file_in_a_missing_directory(project):
+    project.policy(scratch=["reports/junit.xml"])
+    ok(project.sh("mkdir reports && echo x > reports/junit.xml"))
+    assert not (project / "reports").exists()
+    assert project.sh("mkdir reports && echo x > reports/other").returncode == 123
