@@ -11,7 +11,7 @@ from sandbox.cli.remembered import options_key, remembered_options
 from sandbox.host.errors import CANNOT_START, SbxError, describe
 from sandbox.host.text import report, say
 from sandbox.runtime.headstart import HeadStart
-from sandbox.runtime.process import has_terminal
+from sandbox.runtime.process import STOPPING, has_terminal
 
 
 def main() -> NoReturn:
@@ -21,7 +21,7 @@ def main() -> NoReturn:
 
         leave_init_behind()
     # Unwinding lets a run clean up.
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+    for number in STOPPING:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)
     try:

@@ -1,6 +1,5 @@
 """sbx mcp serve"""
 
-import signal
 from typing import Any
 
 import click
@@ -8,6 +7,7 @@ import click
 from sandbox.cli.execute import policy_of, request_of
 from sandbox.cli.options import backend_option, policy_options, record_options, task_option
 from sandbox.host.text import say
+from sandbox.runtime.signals import undisturbed
 
 
 @click.command("serve")
@@ -29,10 +29,8 @@ def command(**options: Any) -> int:
             serve(session)
         except SystemExit as signalled:
             status = int(signalled.code or 0)
-        # A client closes stdin and soon sends a signal, which must not cost the receipt.
-        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
-        ending = session.finish(status).ending
+        with undisturbed():
+            ending = session.finish(status).ending
     for problem in ending.problems:
         say(problem)
     return ending.status

@@ -16,6 +16,7 @@ from sandbox.backends.inside.channel import CONTROL, STREAMS, receive, send
 from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
 
+STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 FORWARDED = frozenset(
     {
         signal.SIGHUP,

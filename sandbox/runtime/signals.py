@@ -1,15 +1,27 @@
 """Pass sbx's signals on to the command, exactly once."""
 
 import _thread
+import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from sandbox.runtime.process import FORWARDED
+from sandbox.runtime.process import FORWARDED, STOPPING
 
 _SENT_BY_KERNEL = 0x80
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """An MCP client closes stdin and soon sends a signal, which must not cost the run its receipt."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOPPING}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 class Forwarder:

@@ -18,6 +18,7 @@ from sandbox.policy.model import Plugin
 from sandbox.records.redact import redactor_for
 from sandbox.runtime.limits import describe_limit
 from sandbox.runtime.process import Exit
+from sandbox.runtime.signals import undisturbed
 from sandbox.view.model import IN_PLACE
 
 # Seconds. A client waits about two after closing the input, and then signals.
@@ -64,7 +65,8 @@ class Gateway:
             cause = _cause_of(plugin, run, ended, redact(server.last_words.decode(errors="replace")))
             self._is_told = session.abandon(cause)
             self.cause = cause if status is None else None
-            return run.finish(ended.status if status is None else status)
+            with undisturbed():
+                return run.finish(ended.status if status is None else status)
 
     def _carry(self, session: Session, server: Server, paths: Paths) -> bool:
         """Until the server has ended (True), or has outstayed its client or its own output (False)."""
