@@ -230,17 +230,27 @@ def write_all(descriptor: int, data: bytes) -> None:
         rest = rest[os.write(descriptor, rest) :]
 
 
+@contextlib.contextmanager
+def replacing(name: str, parent: int, mode: int, draft: str | None = None) -> Iterator[int]:
+    """A new file that takes the place of `name` once it is complete. No reader sees half of it."""
+    draft = draft or f".sbx-{os.urandom(6).hex()}"
+    with closing(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent)) as file:
+        try:
+            yield file
+            os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+        except BaseException:
+            os.unlink(draft, dir_fd=parent)
+            raise
+
+
 def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
-    """Replace a file of sbx's own, so that no reader sees half of it."""
-    draft = f"{path}.{os.urandom(6).hex()}.tmp"
-    try:
-        with closing(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)) as descriptor:
-            write_all(descriptor, data)
-        os.replace(draft, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise
+    """Replace a file in a directory that no task can write, so links on the way are followed."""
+    directory, name = os.path.split(os.path.abspath(path))
+    with (
+        closing(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)) as parent,
+        replacing(name, parent, mode) as file,
+    ):
+        write_all(file, data)
 
 
 def remove_tree(path: str) -> None:

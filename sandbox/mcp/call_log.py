@@ -1,6 +1,5 @@
 """A tool call's entry in the audit log, for a plugin's tools and for sbx's own."""
 
-import json
 from typing import Any
 
 from sandbox.launch import Run
@@ -20,11 +19,7 @@ class CallLog:
         """`call` has the client, the tool, its arguments and the outcome."""
         call = self._redactor.data(call)  # first: half a secret is not recognised
         if isinstance(call["arguments"], dict):  # a file's content must not crowd out its path
-            call["arguments"] = {name: _cut(value) for name, value in call["arguments"].items()}
+            call["arguments"] = {
+                name: audit.shorten(value, _LONGEST_ARGUMENT) for name, value in call["arguments"].items()
+            }
         audit.append(self._workspace, "tool-call", self._common | call)
-
-
-def _cut(value: Any) -> Any:
-    text = value if isinstance(value, str) else json.dumps(value)
-    extra = len(text) - _LONGEST_ARGUMENT
-    return f"{text[:_LONGEST_ARGUMENT]}... ({extra} more characters)" if extra > 0 else value

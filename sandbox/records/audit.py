@@ -64,7 +64,7 @@ def append_to(descriptor: int, kind: str, fields: dict[str, Any]) -> None:
     if len(body) > _LONGEST_ENTRY or may_hold_token(body):
         fields = Redactor({}).data(fields)
         if len(body) > _LONGEST_ENTRY:
-            fields = {key: _shorten(value) for key, value in fields.items()}
+            fields = {key: shorten(value) for key, value in fields.items()}
         body = compact(head | fields | {"prev": previous})[:-1]
     write_all(descriptor, seal(body))
 
@@ -77,11 +77,11 @@ def sealed_hash(line: bytes) -> str:
     return line[-67:-3].decode("ascii", "replace")
 
 
-def _shorten(value: Any) -> Any:
+def shorten(value: Any, most: int = _LONGEST_VALUE) -> Any:
     text = value if isinstance(value, str) else compact(value).decode()
-    if len(text) <= _LONGEST_VALUE:
+    if len(text) <= most:
         return value
-    return f"{text[:_LONGEST_VALUE]}... ({len(text) - _LONGEST_VALUE} more characters)"
+    return f"{text[:most]}... ({len(text) - most} more characters)"
 
 
 def _replace_torn_line(descriptor: int, size: int) -> None:

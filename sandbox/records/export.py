@@ -83,22 +83,12 @@ class EvidenceDirectory:
     def put(self, directory: int, source: str, name: str) -> None:
         if files.same_content(source, f"{self.path}/{name}"):
             return
-        draft = f".sbx-{os.urandom(6).hex()}"
         try:
-            with (
-                files.open_regular(source) as file,
-                files.closing(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=directory)
-                ) as copy,
-            ):
+            with files.open_regular(source) as file, files.replacing(name, directory, 0o666) as copy:
                 while chunk := file.read(1 << 20):
                     files.write_all(copy, chunk)
-            os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)  # follows no link
         except OSError as error:
             raise OSError(error.errno, error.strerror, f"{self.path}/{name}") from None
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=directory)
 
     def _has_foreign_manifest(self) -> bool:
         content = files.read_small(f"{self.path}/{MANIFEST}")

@@ -71,12 +71,7 @@ def _directory(repository: Repository, *names: str) -> Iterator[int]:
 
 @contextlib.contextmanager
 def _placing(name: str, draft: str, directory: int, mode: int) -> Iterator[int]:
-    with files.closing(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory)) as file:
-        try:
-            yield file
-            os.fsync(file)  # after a crash, a branch must not lead to an empty object
-            inherit_owner(draft, directory, os.fstat(directory))
-            os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
-        except BaseException:
-            os.unlink(draft, dir_fd=directory)
-            raise
+    with files.replacing(name, directory, mode, draft) as file:
+        yield file
+        os.fsync(file)  # after a crash, a branch must not lead to an empty object
+        inherit_owner(draft, directory, os.fstat(directory))

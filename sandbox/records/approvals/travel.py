@@ -50,16 +50,11 @@ def read_file(path: str, policy: Policy | None, decode: Callable[[bytes], T], wh
 def write_file(path: str, policy: Policy | None, record: ApprovalRequest | Decision) -> None:
     try:
         _check_replaceable(path, policy, record)
-        with files.parent_of(_locate(path, policy), create=True) as (parent, name):
-            draft = f".{os.urandom(6).hex()}.tmp"
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            try:
-                with files.closing(os.open(draft, flags, 0o644, dir_fd=parent)) as descriptor:
-                    files.write_all(descriptor, encode(record))
-                os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
-            finally:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=parent)
+        with (
+            files.parent_of(_locate(path, policy), create=True) as (parent, name),
+            files.replacing(name, parent, 0o644) as file,
+        ):
+            files.write_all(file, encode(record))
     except OSError as error:
         raise SbxError(
             f"cannot write {path}: {error.strerror or describe(error)}",
