@@ -95,7 +95,7 @@ class Bwrap:
         for mount in mounts:
             arguments += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
             if mount.target == "/":
-                arguments += ["--proc", "/proc", "--dev", "/dev"]
+                arguments += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", OWN]
         return [*arguments, "--chdir", "/"]
 
     def _plan(self, view: View, mounts: list[Mount]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from sandbox.policy.access import WRITE
 from sandbox.view.model import LAYERED, SPLIT, WHOLE, View
 
 OWN = "/sbx-run"
-# Where the backend mounts what is not part of the View, each after its parent.
-OWN_DIRECTORIES = ("/proc", "/dev", OWN, f"{OWN}/home", f"{OWN}/inside", f"{OWN}/python")
+# Where the backend mounts what is not part of the View.
+OWN_DIRECTORIES = ("/proc", "/dev", OWN)
 
 
 class Mount(NamedTuple):

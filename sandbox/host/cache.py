@@ -4,7 +4,6 @@ An entry carries a digest of its key and its value. A stale or damaged one is th
 """
 
 import contextlib
-import hashlib
 import marshal
 import os
 import sys
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sandbox import __version__
+from sandbox.host import digest
 from sandbox.host.errors import SbxError
 from sandbox.host.files import write_atomically
 from sandbox.host.state import PACKAGE, state_directory, state_root
@@ -60,8 +60,8 @@ def store(key: tuple[object, ...], value: Any) -> None:
 
 
 def _name(key: tuple[object, ...]) -> str:
-    return hashlib.sha256(ascii((_BUILD, key)).encode()).hexdigest()
+    return digest.sha256(ascii((_BUILD, key)).encode()).hexdigest()
 
 
 def _seal(name: str, payload: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + payload).digest()
+    return digest.sha256(name.encode() + payload).digest()

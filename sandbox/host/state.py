@@ -3,11 +3,11 @@
 import contextlib
 import fcntl
 import functools
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
 
+from sandbox.host import digest
 from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import closing
 
@@ -51,7 +51,7 @@ def state_directory(*names: str) -> str:
 
 def workspace_directory(workspace: str, *names: str) -> str:
     """Where one workspace's records live."""
-    return state_directory("workspaces", hashlib.sha256(os.fsencode(workspace)).hexdigest()[:24], *names)
+    return state_directory("workspaces", digest.sha256(os.fsencode(workspace)).hexdigest()[:24], *names)
 
 
 def run_records(workspace: str, run_id: str) -> str:

@@ -1,10 +1,10 @@
 """Find the policy that governs a directory, and decide whether it can be trusted."""
 
-import hashlib
 import os
 import stat
 from typing import Any
 
+from sandbox.host import digest
 from sandbox.host.cache import cached
 from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import ancestors, closing, is_within
@@ -34,7 +34,7 @@ def load_policy(
         root = start if workspace else os.path.dirname(file)
     check_workspace(root)
     content = _read(file, check_owner=not path)
-    if sha256 is not None and (actual := hashlib.sha256(content).hexdigest()) != sha256.strip().lower():
+    if sha256 is not None and (actual := digest.sha256(content).hexdigest()) != sha256.strip().lower():
         raise SbxError(
             f"{file} has the SHA-256 {actual}, not the pinned {sha256}",
             "Review the change to the policy, then update --policy-sha256.",
@@ -53,11 +53,11 @@ def policy_from_bytes(content: bytes, path: str, workspace: str) -> Policy:
 
         return parse_policy(path, content)
 
-    digest = hashlib.sha256(content).hexdigest()
-    data = cached(("policy", digest), parse)
+    sha256 = digest.sha256(content).hexdigest()
+    data = cached(("policy", sha256), parse)
     tasks = {task["task_class"]: _envelope(task) for task in data["tasks"]}
     plugins = {plugin["name"]: Plugin(**plugin) for plugin in data["plugins"]}
-    return Policy(path, workspace, digest, tasks, data["owners"], plugins)
+    return Policy(path, workspace, sha256, tasks, data["owners"], plugins)
 
 
 def _envelope(task: dict[str, Any]) -> Envelope:

@@ -6,12 +6,12 @@ predecessor in the last few bytes of the file, however long the log is.
 
 import contextlib
 import fcntl
-import hashlib
 import os
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from sandbox.host import digest
 from sandbox.host.files import closing, write_all
 from sandbox.host.state import workspace_directory, writing_state
 from sandbox.records.encoding import compact
@@ -70,7 +70,7 @@ def append_to(descriptor: int, kind: str, fields: dict[str, Any]) -> None:
 
 
 def seal(body: bytes) -> bytes:
-    return b'%b,"hash":"%b"}\n' % (body, hashlib.sha256(body).hexdigest().encode())
+    return b'%b,"hash":"%b"}\n' % (body, digest.sha256(body).hexdigest().encode())
 
 
 def sealed_hash(line: bytes) -> str:

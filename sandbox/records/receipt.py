@@ -1,10 +1,10 @@
 """The receipt: an in-toto Statement whose predicate says what was allowed, what ran and what it left."""
 
-import hashlib
 import os
 from typing import Any
 
 from sandbox import __version__
+from sandbox.host import digest
 from sandbox.host.files import relative_to
 from sandbox.policy import access
 from sandbox.records.audit import timestamp
@@ -134,7 +134,7 @@ def render(predicate: Predicate) -> tuple[bytes, bytes]:
     }
     statement = {
         "_type": STATEMENT_TYPE,
-        "subject": [{"name": name, "digest": {"sha256": digest}} for name, digest in digests.items()],
+        "subject": [{"name": name, "digest": {"sha256": value}} for name, value in digests.items()],
         "predicateType": PREDICATE_TYPE,
         "predicate": predicate,
     }
@@ -151,4 +151,4 @@ def read_predicate(path: str) -> Predicate:
 
 
 def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+    return digest.sha256(data).hexdigest()

@@ -1,6 +1,5 @@
 """The files of one run's record. They lie side by side, under names that are safe to copy anywhere."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
@@ -19,6 +18,8 @@ MOST_BYTES = 256 << 20  # of one run's evidence
 
 
 def digest_of(file: BinaryIO) -> str:
+    import hashlib
+
     return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload, no-any-return]
 
 
@@ -51,6 +52,8 @@ class Store:
 
     def put(self, name: str, pieces: Iterable[bytes]) -> dict[str, Any]:
         """Returns the file's description for the receipt. After an error nothing of it is left."""
+        import hashlib
+
         digest, size = hashlib.sha256(), 0
         with closing(self.create(name)) as descriptor:
             try:
