@@ -16,6 +16,12 @@ _ABSENT = """
 _NUMBERS = {"fchmodat2": 452, "setxattrat": 463, "removexattrat": 466, "file_setattr": 469}
 # FS_IOC_SETFLAGS, _FSSETXATTR, _SETVERSION (also ext4's own), _ENABLE_VERITY, _SET_ENCRYPTION_POLICY
 _ATTRIBUTE_IOCTLS = (0x40086602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685, 0x800C6613)
+# These change files through a descriptor that is open for reading, and Landlock does not see it.
+_FILESYSTEM_IOCTLS = (
+    *(0x50009401, 0x50009417, 0x5000940E, 0x50009418),  # btrfs: make a snapshot or a subvolume
+    *(0x5000940F, 0x5000943F, 0x4008941A, 0xC0C89425),  # remove one, set its flags or its origin
+    0x40047211,  # FAT_IOCTL_SET_ATTRIBUTES
+)
 _TIOCGPTPEER = 0x5441
 # SO_BINDTODEVICE and SO_BINDTOIFINDEX would leave loopback; TCP_FASTOPEN_CONNECT puts a connect off.
 _SOCKET_OPTIONS = ((1, 25), (1, 62), (6, 30))
@@ -50,7 +56,7 @@ class _Builder:
         for name in _ABSENT:
             self._refuse(errno.ENOSYS, name)
         self._refuse(errno.EPERM, "prlimit64", self._is_not(0, 0), self._is_not(2, 0))
-        for request in _ATTRIBUTE_IOCTLS:
+        for request in _ATTRIBUTE_IOCTLS + _FILESYSTEM_IOCTLS:
             self._refuse(errno.EPERM, "ioctl", self._has(1, request))
         for name in CALLS:
             self._supervise(errno.EPERM, name)

@@ -123,6 +123,31 @@ print("done")
     assert ok(result).split() == ["ECONNREFUSED", "done"]
 
 
+def test_a_bound_socket_that_is_passed_on_stays_the_runs_own(project):
+    code = """
+sender, receiver = socket.socketpair()
+with socket.socket() as bound:
+    bound.bind(("127.0.0.1", 0))
+    socket.send_fds(sender, [b"."], [bound.fileno()])
+socket.socket().bind(("127.0.0.1", 0))  # the supervisor now looks for sockets that nobody holds
+server = socket.socket(fileno=socket.recv_fds(receiver, 1, 1)[1][0])
+server.listen()
+print(outcome(connect, socket.AF_INET, server.getsockname()))
+"""
+    assert words(project, code) == ["ok"]
+
+
+def test_a_socket_file_counts_only_where_the_run_may_write(project):
+    code = """
+server = socket.create_server(os.environ["TMPDIR"] + "/s", family=socket.AF_UNIX)
+print(server.getsockname(), flush=True)
+print(*(outcome(connect, socket.AF_UNIX, path) for path in (input(), server.getsockname())))
+"""
+    with project.spawn("exec", "-t", "t", "--", "python3", "-c", PRELUDE + code, stdin=-1) as run:
+        os.link(run.stdout.readline().strip(), project.root / "same-inode")
+        assert run.communicate(f"{project.root}/same-inode\n")[0].split() == ["ECONNREFUSED", "ok"]
+
+
 def test_a_waiting_connect_holds_up_nothing_else(project):
     code = """
 path = os.environ["TMPDIR"] + "/s"
@@ -170,6 +195,46 @@ def test_metadata_changes_only_in_the_write_scope(any_abi):
     status = (any_abi / "out/f").stat()
     assert (stat.S_IMODE(status.st_mode), status.st_mtime) == (0o604, 7)
     assert [path.stat().st_ctime_ns for path in outside] == before
+
+
+def test_files_without_a_name_can_be_changed_only_by_who_has_them(project):
+    other = "import os; print(f'/proc/{os.getpid()}/fd/{os.memfd_create(\"m\")}', flush=True); input()"
+    with project.spawn("exec", "-t", "t", "--", "python3", "-c", other, stdin=-1) as first:
+        code = f"""
+print(outcome(os.chmod, {first.stdout.readline().strip()!r}, 0o666))
+print(outcome(os.chmod, os.memfd_create("m"), 0o600), outcome(os.chmod, "/dev/stdout", 0o640))
+print(oct(os.fstat(1).st_mode & 0o777))
+saved = os.open("out/first", os.O_CREAT | os.O_WRONLY)
+os.link("out/first", "out/second")
+os.unlink("out/first")
+print(outcome(os.chmod, saved, 0o604))
+"""
+        results = words(project, code)
+        first.communicate("\n")
+    assert results == ["EPERM", "ok", "ok", "0o640", "ok"]
+
+
+def test_a_file_can_be_changed_while_its_directory_is_renamed(project):
+    code = """
+os.mkdir("out/a")
+file = os.open("out/a/f", os.O_CREAT | os.O_WRONLY)
+if not os.fork():
+    while True:
+        os.rename("out/a", "out/b")
+        os.rename("out/b", "out/a")
+print(*{outcome(os.chmod, file, 0o600) for _ in range(2000)})
+"""
+    assert words(project, code) == ["ok"]
+
+
+def test_ioctls_that_change_a_readable_directory_are_refused(project):
+    """Set flags, make a subvolume, make a snapshot; then an ioctl that only asks."""
+    code = """
+import fcntl
+for request in (0x40086602, 0x5000940E, 0x50009417, 0x5460):
+    print(outcome(fcntl.ioctl, os.open("src", os.O_RDONLY), request, bytearray(4096)))
+"""
+    assert words(project, code) == ["EPERM"] * 3 + ["ok"]
 
 
 def test_bad_arguments_fail_as_they_do_outside(project):

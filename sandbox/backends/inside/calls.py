@@ -14,6 +14,7 @@ _AND_ANSWER = 2
 _PATH_MAX = 4096
 # The supervisor would find itself through these.
 _OWN_NAMES = ((b"/proc/self/", b""), (b"/proc/thread-self/", b""), (b"/dev/fd/", b"fd/"))
+_STREAMS = {b"/dev/stdin": b"/dev/fd/0", b"/dev/stdout": b"/dev/fd/1", b"/dev/stderr": b"/dev/fd/2"}
 
 AT_FDCWD = -100
 
@@ -104,9 +105,20 @@ class Call:
         except FileNotFoundError:
             raise failure(errno.EBADF) from None
 
+    def has_open(self, status: os.stat_result) -> bool:
+        directory = self.open_own(b"fd", os.O_RDONLY)
+        for number in os.listdir(directory.descriptor):
+            try:
+                if os.path.samestat(status, os.stat(number, dir_fd=directory.descriptor)):
+                    return True
+            except OSError:
+                continue
+        return False
+
     def resolve(self, directory: int, path: bytes, *, follow: bool = True) -> Held:
         """What a path means to the caller."""
         flags = os.O_PATH | (0 if follow else os.O_NOFOLLOW)
+        path = _STREAMS.get(path, path)
         for prefix, replacement in _OWN_NAMES:
             if path.startswith(prefix):
                 return self.open_own(replacement + path.removeprefix(prefix), flags)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import _socket
-import os
 import struct
 
-from .calls import Held, details_of, failure
+from .calls import Held, failure
+from .located import identity_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,14 +39,8 @@ def at_abstract_name(name: bytes) -> set[bytes]:
 
 
 def at_file(file: Held) -> set[bytes]:
-    # On btrfs and overlayfs, stat gives other numbers than the kernel's own, which sock_diag reports.
-    details = details_of(Held(os.open(f"/proc/self/fdinfo/{file.descriptor}", os.O_RDONLY)))
-    with open("/proc/self/mountinfo", "rb") as mounts:
-        devices = [line.split()[2] for line in mounts if line.startswith(details[b"mnt_id"] + b" ")]
-    if not devices:
-        return set()
-    major, minor = map(int, devices[0].split(b":"))
-    return _unix(_FILE, struct.pack("II", int(details[b"ino"]) % 2**32, major << 20 | minor))
+    inode, device = identity_of(file) or (0, 0)
+    return _unix(_FILE, struct.pack("II", inode % 2**32, device))
 
 
 def _unix(attribute: int, value: bytes) -> set[bytes]:

@@ -10,6 +10,7 @@ import os
 
 from . import kernel
 from .calls import AT_FDCWD, Call, Held, as_int, failure
+from .located import lies_in
 
 _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = 0x100, 0x1000
 _LARGEST_ATTRIBUTE = 1 << 16
@@ -40,37 +41,27 @@ CALLS = {
 }
 
 
-class Metadata:
-    def __init__(self, writable: list[str]) -> None:
-        self._writable = {os.fsencode(path) for path in writable}
+def change(name: str, call: Call, writable: set[bytes]) -> None:
+    naming, kind, flags_at = CALLS[name]
+    flags = as_int(call.arguments[flags_at]) if flags_at else 0
+    if flags & ~(_AT_SYMLINK_NOFOLLOW | _AT_EMPTY_PATH):
+        raise failure(errno.EINVAL)
+    file = _file(call, naming, flags, takes_null=kind.startswith("utime"))
+    if not lies_in(file, writable) and not _is_own_and_nameless(call, file):
+        raise failure(errno.EPERM)
+    values = _values(call, kind, call.arguments[2 if naming == _AT else 1 :])
+    if kind == "utimensat":
+        kernel.call(kind, AT_FDCWD, file.path, *values, 0)
+    else:
+        kernel.call(kind, file.path, *values)
+    call.answer()
 
-    def change(self, name: str, call: Call) -> None:
-        naming, change, flags_at = CALLS[name]
-        flags = as_int(call.arguments[flags_at]) if flags_at else 0
-        if flags & ~(_AT_SYMLINK_NOFOLLOW | _AT_EMPTY_PATH):
-            raise failure(errno.EINVAL)
-        file = _file(call, naming, flags, takes_null=change.startswith("utime"))
-        if not self._is_writable(file):
-            raise failure(errno.EPERM)
-        values = _values(call, change, call.arguments[2 if naming == _AT else 1 :])
-        if change == "utimensat":
-            kernel.call(change, AT_FDCWD, file.path, *values, 0)
-        else:
-            kernel.call(change, file.path, *values)
-        call.answer()
 
-    def _is_writable(self, file: Held) -> bool:
-        path, status = os.readlink(file.path), os.fstat(file.descriptor)
-        if not status.st_nlink or path.startswith((b"pipe:", b"socket:")):
-            return True  # it is in no directory
-        above = path
-        while above and above not in self._writable:
-            above = above.rpartition(b"/")[0]
-        try:
-            # A file of another mount namespace can have the same path.
-            return bool(above) and os.path.samestat(status, os.lstat(path))
-        except FileNotFoundError:
-            return False
+def _is_own_and_nameless(call: Call, file: Held) -> bool:
+    """Through /proc the supervisor also reaches the pipes and removed files of outside processes."""
+    path, status = os.readlink(file.path), os.fstat(file.descriptor)
+    removed = path.endswith(b" (deleted)") and not status.st_nlink
+    return (removed or path.startswith((b"pipe:", b"socket:"))) and call.has_open(status)
 
 
 def _file(call: Call, naming: int, flags: int, *, takes_null: bool) -> Held:
@@ -87,14 +78,14 @@ def _file(call: Call, naming: int, flags: int, *, takes_null: bool) -> Held:
     return call.resolve(first, path, follow=not flags & _AT_SYMLINK_NOFOLLOW)
 
 
-def _values(call: Call, change: str, arguments: tuple[int, ...]) -> tuple[int | bytes | None, ...]:
+def _values(call: Call, kind: str, arguments: tuple[int, ...]) -> tuple[int | bytes | None, ...]:
     """The arguments that follow the file, each pointer replaced by what it points to."""
-    if change in ("chmod", "chown"):
-        return arguments[: 1 if change == "chmod" else 2]
-    if change.startswith("utime"):
-        return (call.read(arguments[0], 16 if change == "utime" else 32) if arguments[0] else None,)
+    if kind in ("chmod", "chown"):
+        return arguments[: 1 if kind == "chmod" else 2]
+    if kind.startswith("utime"):
+        return (call.read(arguments[0], 16 if kind == "utime" else 32) if arguments[0] else None,)
     name = call.string(arguments[0])
-    if change == "removexattr":
+    if kind == "removexattr":
         return (name,)
     value, size, flags = arguments[1:4]
     if size > _LARGEST_ATTRIBUTE:

@@ -17,6 +17,7 @@ import struct
 from . import kernel, listeners
 from .calls import AT_FDCWD, Call, Held, as_int, failure
 from .descendants import descendants
+from .located import lies_in
 
 _TYPE_MASK = 0xF
 _LARGEST_ADDRESS = 128
@@ -25,7 +26,8 @@ _FIRST_SWEEP = 64
 
 
 class Sockets:
-    def __init__(self, trusted: list[bytes]) -> None:
+    def __init__(self, trusted: list[bytes], writable: set[bytes]) -> None:
+        self._writable = writable
         self._listening = set(trusted)  # cookies
         self._kept: dict[int, _socket.socket] = {}  # by inode
         self._sweep_at = _FIRST_SWEEP
@@ -84,7 +86,9 @@ class Sockets:
             found = listeners.at_abstract_name(address[2:])
         else:
             file = call.resolve(AT_FDCWD, address[2:].partition(b"\0")[0])
-            found, address = listeners.at_file(file), address[:2] + file.path + b"\0"
+            # sock_diag misses other network namespaces, and two btrfs subvolumes can share an inode number.
+            found = listeners.at_file(file) if lies_in(file, self._writable) else set()
+            address = address[:2] + file.path + b"\0"
         if not found or not found <= self._listening:
             raise failure(errno.ECONNREFUSED)
         copy = self._kept.pop(inode)
@@ -113,7 +117,10 @@ class Sockets:
             for target in _open_files(pid):
                 unheld.pop(target, None)
         for inode in unheld.values():
-            self._kept.pop(inode).close()
+            copy = self._kept.pop(inode)
+            if _has_address(copy):  # it may be on its way to another process, which will listen
+                self._listening.add(listeners.cookie_of(copy))
+            copy.close()
         self._sweep_at = _FIRST_SWEEP + 2 * len(self._kept)
 
 

@@ -10,6 +10,7 @@ import _socket
 import _thread
 import errno
 import fcntl
+import os
 import select
 import sys
 
@@ -32,6 +33,7 @@ _SET_FLAGS, _WAKE_ON_THIS_CPU = 0x40082104, 1
 class Supervisor:
     def __init__(self, plan: dict[str, Any]) -> None:
         self._plan = plan
+        self._writable = set(map(os.fsencode, plan["writable"]))
         self._ours, self._theirs = _socket.socketpair()
         self._trusted: list[bytes] = []
 
@@ -49,8 +51,7 @@ class Supervisor:
         """In the keeper, once the command has started."""
         self._theirs.close()
         for _, _, rights in self._ours.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
-            self._sockets = Sockets(self._trusted)
-            self._metadata = metadata.Metadata(self._plan["writable"])
+            self._sockets = Sockets(self._trusted, self._writable)
             self._memory = SharedMemory(*self._plan["shared_memory"])
             _thread.start_new_thread(self._serve, (int.from_bytes(rights, sys.byteorder),))
 
@@ -100,4 +101,4 @@ class Supervisor:
             case "ioctl":
                 open_terminal(call)
             case _:
-                self._metadata.change(name, call)
+                metadata.change(name, call, self._writable)
