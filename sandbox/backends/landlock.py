@@ -92,6 +92,11 @@ class Landlock:
             "landlock": {"rights": rights_of(self._abi)._asdict(), "rules": list(grants.rules.items())},
             "seccomp": seccomp.base_program(),
         }
+        if view.layout.placement == COPIED and "python" in view.toolchains:
+            from sandbox.backends.landlock_editable import python_path
+
+            if path := python_path(view, places.skeleton):
+                plan["variables"] = {b"PYTHONPATH": os.fsencode(path)}
         second = host_filter(supervised=not self.why_unsupervised)
         if self.why_unsupervised:
             plan["more_filters"] = [second.program]

@@ -33,6 +33,20 @@ def test_originals_are_readable_as_granted_and_never_writable(project):
     assert succeeded(project, steps)[0] == [True, True, False, False, False]
 
 
+@pytest.mark.parametrize(
+    ("package", "name", "text"),
+    [("src/p", "p.pth", "{}/src\n"), ("p", "__editable___p_1_finder.py", "MAPPING = {{'p': '{}/p'}}\n")],
+)
+def test_an_editable_install_leads_to_the_copy(project, package, name, text):
+    venv = ["python3", "-m", "venv", "--without-pip", project / ".venv"]
+    subprocess.run(venv, env=project.env, check=True)
+    project.write({name: text.format(project.workspace)}, next(project.workspace.glob(".venv/lib/*/site-*")))
+    project.write({f"{package}/__init__.py": "print('old')", "src/.env": SECRET, "pyproject.toml": ""})
+    project.policy(write_scope=[package], env=["PYTHONPATH=/usr"])
+    script = f"echo 'print(2)' > {package}/__init__.py; .venv/bin/python -Pc 'import p'; echo $PYTHONPATH"
+    assert ok(project.sh(script)).startswith("2\n/usr:")
+
+
 def test_a_stray_write_beneath_a_staged_directory_fails_the_run(project):
     project.policy(write_scope=["CHANGELOG.md"])
     result = project.sh("echo new > CHANGELOG.md; echo changed > src/a.txt")

@@ -69,7 +69,7 @@ def _keep() -> None:
     outcome, report = os.pipe()
     command = os.fork() if plan["is_init"] else _fork_apart()
     if command == 0:
-        _become_command(plan, body[0], confinement, report)
+        _become_command(plan, body[0] | plan.get("variables", {}), confinement, report)
     reaper = _Reaper(command)
     try:
         for descriptor in (report, 1, *STREAMS):  # so that the command's closing a stream is seen
