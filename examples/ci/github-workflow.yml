@@ -21,8 +21,8 @@ jobs:
           sparse-checkout-cone-mode: false
           persist-credentials: false
       - run: npm install --global pnpm@10
-      # This step is outside the sandbox, so it runs none of the pull request's code.
-      - run: pnpm install --frozen-lockfile --ignore-scripts --ignore-pnpmfile
+      # This step is not confined. The flags keep it from running the pull request's code, or its pnpm.
+      - run: pnpm install --frozen-lockfile --ignore-scripts --ignore-pnpmfile --config.manage-package-manager-versions=false
         working-directory: change
       - uses: OWNER/sbx@COMMIT
         with:

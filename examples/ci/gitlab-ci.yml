@@ -9,8 +9,8 @@ verification:
     SBX_EVIDENCE_DIR: $CI_PROJECT_DIR/evidence
   script:
     - ': "${SBX_POLICY_SHA256:?set it to the digest of sbx.yaml}"'
-    # This line is outside the sandbox, so it runs none of the merge request's code.
-    - pnpm install --frozen-lockfile --ignore-scripts --ignore-pnpmfile
+    # This line is not confined. The flags keep it from running the merge request's code, or its pnpm.
+    - pnpm install --frozen-lockfile --ignore-scripts --ignore-pnpmfile --config.manage-package-manager-versions=false
     - sbx run
   artifacts:
     when: always

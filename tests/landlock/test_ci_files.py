@@ -6,8 +6,9 @@ import re
 import shutil
 import subprocess
 
+import pytest
 import yaml
-from harness import ROOT, SECRET, ok
+from harness import ROOT, SECRET, listener, ok, was_reached
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
@@ -67,6 +68,26 @@ def test_gitlab_job(project):
     variables["SBX_POLICY_SHA256"] = hashlib.sha256((project / "sbx.yaml").read_bytes()).hexdigest()
     assert ok(shell(project, ["sh", "-ec", script], **variables)) == "alpha\n"
     assert (project / "evidence/receipt.json").exists()
+
+
+@pytest.mark.parametrize("name", ["github-workflow.yml", "gitlab-ci.yml"])
+def test_the_install_step_runs_nothing_that_the_change_names(project, name):
+    project.use_tool("node")
+    project.use_tool("pnpm")
+    install = re.search(r"pnpm install .*", (ROOT / "examples/ci" / name).read_text())[0].split()
+    with listener() as registry:
+        settings = "update-notifier=false\nfetch-retries=0\nfetch-timeout=1000\n"
+        project.write(
+            {
+                "package.json": '{"packageManager": "pnpm@10.1.0", "scripts": {"prepare": "touch ran"}}',
+                "pnpm-lock.yaml": "lockfileVersion: '9.0'\nimporters: {.: {}}\n",
+                ".pnpmfile.cjs": "require('fs').writeFileSync('ran', '')",
+                ".npmrc": f"{settings}registry=http://127.0.0.1:{registry.getsockname()[1]}/\n",
+            }
+        )
+        ok(shell(project, install))
+        assert not was_reached(registry)
+    assert not (project / "ran").exists()
 
 
 def test_kubernetes_job_gives_each_index_its_task(project):
