@@ -10,9 +10,12 @@ import uuid
 
 import pytest
 from harness import SECRET, listener, ok, probe, processes_with, snapshot, wait_for, was_reached
+from setups import SETUPS
 from terminal import Terminal
 
 SED_IN_PLACE = ["sed", "-i", ""] if sys.platform == "darwin" else ["sed", "-i"]
+# For what is too slow to repeat in every setup.
+on_each_backend = pytest.mark.parametrize("backend", dict.fromkeys(setup.backend for setup in SETUPS))
 
 
 def test_multiprocessing_pool(anywhere):
@@ -257,7 +260,9 @@ def test_arguments_arrive_unchanged(anywhere):
         assert output.split(b"\0")[:-1] == [os.fsencode(argument) for argument in arguments]
 
 
-def test_pattern_that_matches_20000_files(project):
+@on_each_backend
+def test_pattern_that_matches_20000_files(project, backend):
+    project.env["SBX_BACKEND"] = backend
     for index in range(20_000):
         os.close(os.open(project / f"src/{index}.ts", os.O_CREAT, 0o644))
     project.policy(read_scope=["src/*.ts"])
@@ -283,7 +288,9 @@ def test_caches_are_private(anywhere):
     assert snapshot(anywhere.home) == snapshot(anywhere.root / "tmp") == {}
 
 
-def test_pnpm_store_stays_out_of_the_project(project):
+@on_each_backend
+def test_pnpm_store_stays_out_of_the_project(project, backend):
+    project.env["SBX_BACKEND"] = backend
     project.use_tool("node")
     project.use_tool("pnpm")
     project.write({"package.json": "{}"})
