@@ -12,7 +12,10 @@ installs:
   - {marker: lib/rustlib, programs_in: [bin], reads: ["{bin,lib,libexec}"]}
 stores:
   RUSTUP_HOME: {defaults: [~/.rustup], reads: [toolchains, settings.toml, update-hashes]}
-  CARGO_HOME: {defaults: [~/.cargo], reads: [bin, registry, git]} # not credentials.toml
+  CARGO_HOME:
+    defaults: [~/.cargo]
+    reads: [bin, registry, git] # not credentials.toml
+    without_credentials: [config.toml, config] # without mounts, cargo stops at one that it cannot read
 
 variables: [RUSTUP_TOOLCHAIN, RUSTFLAGS, RUST_BACKTRACE]
 # `cargo clean` cannot remove a mount point, and an existing target/ is too large to copy.

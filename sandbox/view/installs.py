@@ -33,7 +33,7 @@ class Installs:
         self._system = profiles.system.reads
         self.rules: list[Rule] = []
 
-    def add_path(self, path: str, source: str) -> None:
+    def add_path(self, path: str, source: str, *, filtered: bool = False) -> None:
         """Grant a path that the host, not the workspace, named."""
         path = self._scopes.locate(path)
         too_wide = is_within(self._scopes.home, path) or is_within(self._workspace, path)
@@ -41,7 +41,7 @@ class Installs:
             map(is_hidden_name, names_of(path[len(self._workspace) :]))
         )
         if not too_wide and not hidden:
-            self.rules.append(Rule(ADD_READ, path, (), source, path))
+            self.rules.append(Rule(ADD_READ, path, (), source, path, without_credentials=filtered))
 
     def add_program(self, path: str, source: str) -> list[str]:
         """Grant a program. Returns the files that the kernel executes to start it."""

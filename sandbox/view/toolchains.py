@@ -90,6 +90,8 @@ def add_stores(profile: Profile, installs: Installs, home: str) -> dict[str, str
             variables[variable] = root
             for part in store["reads"]:
                 installs.add_path(os.path.normpath(f"{root}/{part}"), f"toolchain {profile.name}")
+            for part in store.get("without_credentials", ()):
+                installs.add_path(f"{root}/{part}", f"toolchain {profile.name}", filtered=True)
     return variables
 
 

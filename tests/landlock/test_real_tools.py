@@ -52,5 +52,5 @@ def test_cargo(project):
         {"Cargo.toml": '[package]\nname = "p"\nversion = "0.1.0"\n', "src/lib.rs": "#[test] fn a() {}"}
     )
     project.write({".cargo/config.toml": '[alias]\nt = "test --offline --lib"\n'}, project.home)
-    project.policy(read_scope=["src", "~/.cargo/config.toml"], scratch=["Cargo.lock"])
+    project.policy(read_scope=["src"], scratch=["Cargo.lock"])
     assert "1 passed" in ok(project.exec("cargo", "t"))
