@@ -178,7 +178,7 @@ def test_output_is_bounded_and_redacted_and_bad_input_loses_nothing(project):
     *_, write, run = calls = audit_entries(project, "tool-call")
     assert TOKEN[:9] not in json.dumps(calls)
     assert write["arguments"]["path"] == "out/long" and write["arguments"]["content"].endswith("characters)")
-    assert run["arguments"]["argv"].startswith('["true", "word"')
+    assert run["arguments"]["argv"].startswith('["true","word"')
 
 
 def test_long_calls_report_progress_and_can_be_cancelled(project):
