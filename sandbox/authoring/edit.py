@@ -74,11 +74,6 @@ class Draft:
 
         self._change(data, edit)
 
-    def remove_task(self, task: str) -> None:
-        data, index = self.data, list(self.tasks).index(task)
-        data[_TASKS] = [kept for kept in _listed(data[_TASKS]) if kept["task_class"] != task]
-        self._change(data, lambda text: _remove(text, (_TASKS,), index))
-
     def set_plugin(self, name: str, plugin: Mapping[str, Value]) -> None:
         """Add the plugin, or replace the one of that name."""
         data = self.data
@@ -88,15 +83,6 @@ class Draft:
             self._change(data, lambda text: _set(text, ("plugins",), name, None, plugin))
         else:
             self._change(data, lambda text: _set(text, (), "plugins", None, plugins))
-
-    def remove_plugin(self, name: str) -> None:
-        data = self.data
-        del data["plugins"][name]
-        if data["plugins"]:
-            self._change(data, lambda text: _remove(text, ("plugins",), name))
-        else:
-            del data["plugins"]
-            self._change(data, lambda text: _remove(text, (), "plugins"))
 
     def diff(self) -> str:
         return unified_diff(self.original or "", self.text, os.path.basename(self.path))
@@ -188,10 +174,9 @@ def _find(document: YamlText, place: Place) -> Span:
     return span
 
 
-def _remove(text: str, place: Place, step: str | int) -> str:
+def _remove(text: str, place: Place, index: int) -> str:
     document = YamlText(text)
-    parent = _find(document, place)
-    return document.remove(parent, _position(parent, step))
+    return document.remove(_find(document, place), index)
 
 
 def _set(text: str, place: Place, key: str, old: Any, value: Value) -> str:
