@@ -107,9 +107,8 @@ class Run:
         self._egress: Egress | None = None
         self._passages: dict[Running, Passage] = {}
         self._unstarted = list(request.commands)
-        self._is_guarded = self.envelope.external_side_effect == "approval-required"
         # sbx's own file tools have no network, so with nothing to write there is nothing to approve.
-        self._needs_approval = self._is_guarded and (
+        self._needs_approval = self.envelope.needs_approval and (
             request.mode != "serve" or bool(self.envelope.write_scope)
         )
 
@@ -228,7 +227,7 @@ class Run:
     def sandbox_for(self, argv: Argv) -> Iterator[Sandbox]:
         """One more sandbox of this run, for a command that was not known when it began."""
         self._check_command(argv)
-        if self._is_guarded:
+        if self.envelope.needs_approval:
             self._refuse_unapproved(argv)
         with contextlib.closing(Sandbox(self._view([argv]), self.backend, self.id)) as sandbox:
             yield sandbox
@@ -247,7 +246,7 @@ class Run:
         # A server's stdout is its protocol, and sbx's own tool worker is no command of the task's.
         is_server = sandbox is None and self.request.mode in ("plugin", "serve")
         is_own = sandbox is None and self.request.mode == "serve"
-        if self._is_guarded and not is_own:
+        if self.envelope.needs_approval and not is_own:
             if sandbox or argv not in self._unstarted:
                 self._refuse_unapproved(argv)
             self._unstarted.remove(argv)

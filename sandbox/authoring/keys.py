@@ -35,7 +35,7 @@ def _describe_limit(name: str, amount: float) -> str:
 
 def left_to_people(envelope: Envelope) -> list[str]:
     owner = envelope.approval_owner
-    if envelope.external_side_effect == "approval-required":
+    if envelope.needs_approval:
         return [f"{owner or 'a person'} approves each run", *envelope.manual]
     return [*([f"{owner} owns the result"] if owner else []), *envelope.manual]
 

@@ -117,4 +117,4 @@ class _Entry:
 
 def _makes(rules: Rules, rule: Rule) -> bool:
     cursor = rules.cursor(os.path.join(rule.base, *rule.segments))
-    return cursor.access == WRITE or (cursor.leads_to_write_scope and not cursor.wildcard_may_write)
+    return cursor.access == WRITE or cursor.names_write_scope

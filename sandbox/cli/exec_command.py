@@ -5,15 +5,15 @@ from typing import Any
 import click
 
 from sandbox.cli.execute import execute
-from sandbox.cli.options import TAKES_COMMAND, run_options
+from sandbox.cli.options import TAKES_COMMAND, command_argument, require_evidence_option, run_options
 from sandbox.cli.remembered import remember_options
 
 
 @click.command("exec", context_settings=TAKES_COMMAND)
 @run_options
-@click.option("--require-evidence", is_flag=True, help="Fail the run if the task's evidence is missing.")
+@require_evidence_option
 @click.option("--trace", is_flag=True, help="List what was denied, and the line that would grant it.")
-@click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@command_argument
 @click.pass_obj
 def command(arguments: list[str], /, argv: tuple[str, ...], **options: Any) -> int:
     """Run one command in a task's envelope."""

@@ -5,8 +5,7 @@ import signal
 from typing import NoReturn
 
 from sandbox.runtime.process import FORWARDED
-
-_SENT_BY_KERNEL = 0x80
+from sandbox.runtime.signals import SENT_BY_KERNEL
 
 
 def leave_init_behind() -> None:
@@ -28,5 +27,5 @@ def _be_init(child: int, awaited: frozenset[signal.Signals]) -> NoReturn:
                     code = os.waitstatus_to_exitcode(ended[1])
                     os._exit(code if code >= 0 else 128 - code)
         # The terminal signals the whole group, but it hangs up on the session's leader alone.
-        elif info.si_code != _SENT_BY_KERNEL or info.si_signo == signal.SIGHUP:
+        elif info.si_code != SENT_BY_KERNEL or info.si_signo == signal.SIGHUP:
             os.kill(child, info.si_signo)

@@ -7,7 +7,14 @@ import click
 
 from sandbox.authoring.proposal import propose
 from sandbox.cli.execute import policy_of
-from sandbox.cli.options import TAKES_COMMAND, backend_option, json_option, policy_options, task_option
+from sandbox.cli.options import (
+    TAKES_COMMAND,
+    backend_option,
+    command_argument,
+    json_option,
+    policy_options,
+    task_option,
+)
 from sandbox.cli.output import print_json
 from sandbox.cli.trace import tell_denials
 from sandbox.host.errors import SbxError
@@ -21,7 +28,7 @@ from sandbox.launch import Argv
 @backend_option
 @click.option("--write", is_flag=True, help="Also save the proposal, if a second run confirms it.")
 @json_option
-@click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@command_argument
 def command(task: str, argv: Argv, write: bool, as_json: bool, **options: Any) -> int:
     """Watch a command in a sandbox, and propose the smallest scopes that it needs."""
     if sys.platform == "darwin":

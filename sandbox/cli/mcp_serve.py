@@ -5,7 +5,13 @@ from typing import Any
 import click
 
 from sandbox.cli.execute import policy_of, request_of
-from sandbox.cli.options import backend_option, policy_options, record_options, task_option
+from sandbox.cli.options import (
+    backend_option,
+    policy_options,
+    record_options,
+    require_evidence_option,
+    task_option,
+)
 from sandbox.host.text import say
 from sandbox.runtime.signals import undisturbed
 
@@ -15,7 +21,7 @@ from sandbox.runtime.signals import undisturbed
 @policy_options
 @backend_option
 @record_options
-@click.option("--require-evidence", is_flag=True, help="Fail the run if the task's evidence is missing.")
+@require_evidence_option
 def command(**options: Any) -> int:
     """Give an agent file, command, git and workflow tools inside a task's envelope."""
     from sandbox.mcp.serve.belt import TOOLS

@@ -105,4 +105,10 @@ run_options = _together(
     record_options,
     approval_options,
 )
+require_evidence_option = click.option(
+    "--require-evidence", is_flag=True, help="Fail the run if the task's evidence is missing."
+)
+command_argument = click.argument(
+    "argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

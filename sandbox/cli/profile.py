@@ -46,9 +46,8 @@ def command(
         source = choose_backend(backend, policy, envelope, in_place=in_place)
         backend, platform = source.name, sys.platform
 
-    approved = envelope.external_side_effect == "approval-required"
     layout = source.layout(
-        Layout(staged=stage or envelope.writes == "staged", snapshot=approved, layers=True)
+        Layout(staged=stage or envelope.writes == "staged", snapshot=envelope.needs_approval, layers=True)
     )
     view = lay_out(resolve_view(policy, envelope, current_directory(), argv[:1], platform=platform), layout)
     run = f"{state_root()}/live/RUN"

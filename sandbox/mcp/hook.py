@@ -142,7 +142,7 @@ class Hook:
 
     def _check_write(self, paths: set[str]) -> None:
         envelope, rules = self._envelope, self._rules()
-        if envelope.writes == "staged" or envelope.external_side_effect == "approval-required":
+        if envelope.writes == "staged" or envelope.needs_approval:
             raise Refusal(
                 f"the writes of the task '{envelope.task_class}' are staged or need approval",
                 "Make the change with one of its commands.",

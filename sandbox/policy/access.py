@@ -195,6 +195,11 @@ class Cursor:
     def leads_to_write_scope(self) -> bool:
         return any(state.effect == GRANT_WRITE for state in self._gains())
 
+    @property
+    def names_write_scope(self) -> bool:
+        """Whether the write scope lies beneath this path, with no wildcard at the next step."""
+        return self.leads_to_write_scope and not self.wildcard_may_write
+
     def gaining_names(self, *, at_any_depth: bool = True) -> set[str]:
         """The children that pending grants name literally, with or without those after a `**`."""
         return {name for state in self._gains() if at_any_depth or not state.loops for name in state.literal}

@@ -52,6 +52,10 @@ class Envelope(NamedTuple):
     delegates: tuple[str, ...] = ()
     worker: tuple[str, ...] = ()
 
+    @property
+    def needs_approval(self) -> bool:
+        return self.external_side_effect == "approval-required"
+
 
 class Plugin(NamedTuple):
     name: str

@@ -116,7 +116,7 @@ def _is_bare(place: Rule) -> bool:
 
 
 def _check_possible(wanted: Wanted, envelope: Envelope, rules: Rules) -> None:
-    if wanted.kind == APPROVAL and envelope.external_side_effect != "approval-required":
+    if wanted.kind == APPROVAL and not envelope.needs_approval:
         raise SbxError(
             "can never be collected, since the task needs no approval",
             "Set external_side_effect: approval-required, or drop the entry.",

@@ -97,7 +97,7 @@ class _Comparison:
             for child_name in on_the_way or sorted(known.union(os.listdir(directory))):
                 child = cursor.step(child_name)
                 own_tmp = origin and origin.node.private and child_name not in known and child.access == NONE
-                if not own_tmp or (child.leads_to_write_scope and not child.wildcard_may_write):
+                if not own_tmp or child.names_write_scope:
                     with contextlib.suppress(*files.ABSENT):  # a running command has just removed it
                         self._entry(os.path.join(path, child_name), child, child_name, directory)
 

@@ -36,7 +36,7 @@ def stage_home_writes(view: View, home: str, skeleton: str) -> None:
         return
     for entry in _entries(home):
         child = cursor.step(entry.name)
-        wanted = child.access == WRITE or (child.leads_to_write_scope and not child.wildcard_may_write)
+        wanted = child.access == WRITE or child.names_write_scope
         if wanted and not entry.is_symlink() and entry.name != ".tmp":
             with (
                 contextlib.suppress(OSError),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from sandbox.runtime.process import FORWARDED, STOPPING
 
-_SENT_BY_KERNEL = 0x80
+SENT_BY_KERNEL = 0x80
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
@@ -78,5 +78,5 @@ class Forwarder:
         hung_up_on_leader = info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
         return (
             info.si_signo,
-            self._shares_terminal and info.si_code == _SENT_BY_KERNEL and not hung_up_on_leader,
+            self._shares_terminal and info.si_code == SENT_BY_KERNEL and not hung_up_on_leader,
         )

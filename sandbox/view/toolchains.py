@@ -106,4 +106,4 @@ def redirects_of(profile: Profile, projects: Sequence[str], rules: Rules) -> dic
 
 def _is_wanted(path: str, rules: Rules) -> bool:
     cursor = rules.cursor(path)
-    return cursor.access == WRITE or (cursor.leads_to_write_scope and not cursor.wildcard_may_write)
+    return cursor.access == WRITE or cursor.names_write_scope

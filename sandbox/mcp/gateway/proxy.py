@@ -121,7 +121,7 @@ class Gateway:
 
 
 def _start(run: Run, argv: Argv, paths: Paths) -> Server:
-    if run.envelope.external_side_effect != "approval-required":  # which binds the command word for word
+    if not run.envelope.needs_approval:  # which binds the command word for word
         argv = (argv[0], *map(paths.word, argv[1:]))
     environment = run.sandbox.view.environment
     environment |= {name: paths.word(value) for name, value in environment.items() if name != "PATH"}

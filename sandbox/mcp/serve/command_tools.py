@@ -115,7 +115,7 @@ def _run(session: Session, argv: Argv, call: Call, most: int) -> Reply:
     run = session.run
     call.report(f"running {shell_line(argv)}")
     with call.holding(session.commanding):
-        if run.envelope.external_side_effect == "approval-required":  # each command needs its own
+        if run.envelope.needs_approval:  # each command needs its own
             outcome, output = capture_run(child_request(run, run.envelope.task_class, argv), call, most=most)
             status, problems = outcome.ending.status, outcome.ending.problems
         else:
