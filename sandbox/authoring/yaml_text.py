@@ -98,15 +98,13 @@ class YamlText:
         return self._splice(key.end, end, (self._newline + indent).join(lines))
 
     def remove(self, parent: Span, index: int) -> str:
-        """Take out one entry of several."""
+        """Take out one item of a list that has several."""
         entries = parent.entries()
         start, end = self._entry_start(parent, index), entries[index][1].end
         is_last = index == len(entries) - 1
         line_start, line_end = self._line_start(start), self._line_end(end)
         rest = self.text[end:line_end].partition("#")[0].strip()
         if not self.text[line_start:start].strip() and rest in ("", ","):
-            if not line_start:
-                return self.text[line_end:].removeprefix(self._newline)
             cut = line_start - len(self._newline)
             if parent.is_flow and is_last and not rest:  # JSON allows no comma before the bracket
                 before = entries[index - 1][1].end
