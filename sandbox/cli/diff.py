@@ -21,7 +21,7 @@ from sandbox.policy.model import Policy
 @policy_options
 @json_option
 def command(tasks: tuple[str, ...], against: str | None, as_json: bool, **options: Any) -> int:
-    """Show what changes from task A to task B, or how the policy has changed since a commit."""
+    """Compare task A with task B, or the policy with a commit's."""
     if len(tasks) != (2 if against is None else 0):
         raise click.UsageError("give two tasks, or --against GIT_REF", click.get_current_context())
     policy = policy_of(options)

@@ -33,7 +33,10 @@ _GUARDED = (
 @backend_option
 @json_option
 def command(task: str | None, as_json: bool, **options: Any) -> int:
-    """Show what each task may do, or all that one task gets and where it comes from."""
+    """Show what each task may do.
+
+    With --task, show all that one task gets and where it comes from.
+    """
     policy = policy_of(options)
     if task is not None:
         _explain_task(policy, task, options["backend"], as_json)

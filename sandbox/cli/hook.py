@@ -41,7 +41,10 @@ def command() -> None:
     "--allow-tool", multiple=True, metavar="NAME", help="Let another tool pass unchecked. `*` is a wildcard."
 )
 def claude_code(task: str, backend: str, allow_tool: tuple[str, ...], **options: Any) -> int:
-    """A PreToolUse hook: send Bash through `sbx exec`, and check the file tools."""
+    """Be Claude Code's PreToolUse hook.
+
+    Send Bash through `sbx exec`, and check the file tools.
+    """
     # Imported here, so that even a broken installation blocks the call.
     from sandbox.cli.execute import policy_of
     from sandbox.cli.output import print_json

@@ -25,12 +25,13 @@ from sandbox.policy.scopes import POLICY_NAMES
     "--workspace",
     envvar="SBX_WORKSPACE",
     type=click.Path(exists=True, file_okay=False),
+    metavar="PATH",
     help="What the policy's paths start from.",
 )
 @click.option(
     "--migrate-secrets", is_flag=True, help="Add the names of servers' secrets, never their values."
 )
-@click.option("--dry-run", is_flag=True, help="Show the change, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @json_option
 def command(
     source: str,

@@ -16,6 +16,7 @@ from sandbox.policy.load import current_directory
     "--workspace",
     envvar="SBX_WORKSPACE",
     type=click.Path(exists=True, file_okay=False),
+    metavar="PATH",
     help="The project's directory, if it is not this one.",
 )
 @click.option("--dry-run", is_flag=True, help="Print the policy, and write nothing.")

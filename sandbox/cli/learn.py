@@ -30,7 +30,7 @@ from sandbox.launch import Argv
 @json_option
 @command_argument
 def command(task: str, argv: Argv, write: bool, as_json: bool, **options: Any) -> int:
-    """Watch a command in a sandbox, and propose the smallest scopes that it needs."""
+    """Watch a command in a sandbox, and propose the smallest scopes."""
     if sys.platform == "darwin":
         raise SbxError("learn needs Linux, since macOS logs only what it denies", "Use `sbx exec --trace`.")
     draft, additions, doubts, denials, secrets = propose(policy_of(options), task, argv, options["backend"])

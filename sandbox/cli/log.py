@@ -53,7 +53,14 @@ _AGE = _amount(parse_duration, "90m, 12h or 30d")
 @click.option("--kind", metavar="KIND", help="Only run, refusal, tool-call, approval or another kind.")
 @click.option("--failed", is_flag=True, help="Only what failed, was refused or was killed.")
 @click.option("--since", metavar="AGE", callback=_AGE, help="Only what is younger, such as 2h.")
-@click.option("--limit", "-n", type=click.IntRange(0), default=50, help="The last N entries (50); 0 for all.")
+@click.option(
+    "--limit",
+    "-n",
+    metavar="N",
+    type=click.IntRange(0),
+    default=50,
+    help="The last N entries (50); 0 for all.",
+)
 @click.option("--prune-older-than", metavar="AGE", callback=_AGE, help="Remove older runs and entries.")
 @click.option(
     "--prune-to",
@@ -66,9 +73,9 @@ _AGE = _amount(parse_duration, "90m, 12h or 30d")
 def command(
     run: str | None, as_json: bool, prune_older_than: float | None, prune_to: int | None, **options: Any
 ) -> int:
-    """List this workspace's runs, refusals, tool calls and approvals, or show one RUN.
+    """List runs, refusals, tool calls and approvals, or show one RUN.
 
-    RUN is a run's id, a part of one, or `last`.
+    The list is this workspace's. RUN is a run's id, a part of one, or `last`.
     """
     records = records_of(options)
     filters = {name: options[name] for name in ("task", "kind", "since", "failed")}

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sys
 from typing import Any
 
@@ -26,6 +27,12 @@ class LazyGroup(click.Group):
             return None
         command: click.Command = importlib.import_module(f"sandbox.cli.{self._modules[cmd_name]}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit 1, which is an answer of `why`, `diff` and `verify`
+            raise SystemExit(128 + signal.SIGPIPE) from None
 
 
 cli = click.version_option(__version__, message="sbx %(version)s")(
@@ -70,7 +77,6 @@ def run_cli(arguments: list[str]) -> int:
         if context and not context.args and error.format_message().startswith("Usage:"):
             click.echo(error.format_message(), err=True)  # a group that was given no command
             return CANNOT_START
-        raise SbxError(
-            error.format_message(), f"See `{context.command_path if context else program} --help`."
-        ) from None
+        cause = error.format_message().replace("\n\t", " ")  # click puts each choice on a line
+        raise SbxError(cause, f"See `{context.command_path if context else program} --help`.") from None
     return status if isinstance(status, int) else 0

@@ -26,7 +26,10 @@ from sandbox.policy.model import Plugin, Policy
 @click.argument("words", metavar="NAME | --task NAME -- COMMAND...", nargs=-1, required=True)
 @click.pass_context
 def command(context: click.Context, /, words: Argv, **options: Any) -> int:
-    """Run an MCP server in an envelope: one under `plugins`, or a command in a task's command_scope."""
+    """Run an MCP server in an envelope.
+
+    Name one under `plugins`, or give a command in a task's command_scope.
+    """
     has_dashes = "--" in context.obj
     if not has_dashes and context.get_parameter_source("task") == ParameterSource.ENVIRONMENT:
         options["task"] = None

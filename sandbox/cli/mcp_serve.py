@@ -23,7 +23,10 @@ from sandbox.runtime.signals import undisturbed
 @record_options
 @require_evidence_option
 def command(**options: Any) -> int:
-    """Give an agent file, command, git and workflow tools inside a task's envelope."""
+    """Give an agent sbx's own tools, inside a task's envelope.
+
+    They cover files, commands, git and workflows.
+    """
     from sandbox.mcp.serve.belt import TOOLS
     from sandbox.mcp.serve.session import Session
 

@@ -20,7 +20,10 @@ from sandbox.policy.load import current_directory, find_policy
 @click.option("--workspace", envvar="SBX_WORKSPACE", type=click.Path(), help="Whose entries to take back.")
 @json_option
 def command(client: str, names: tuple[str, ...], workspace: str | None, **options: Any) -> int:
-    """Restore the entries that `install` replaced, and remove the ones that it added."""
+    """Undo `install`.
+
+    Restore the entries that it replaced, and remove the ones that it added.
+    """
     # The policy is not read: this must work when it is broken.
     workspace = os.path.realpath(workspace or os.path.dirname(find_policy(current_directory())))
     places = places_of(client, workspace, options["config"])

@@ -22,7 +22,7 @@ def print_json(value: object) -> None:
 
 
 def print_line(text: str = "", style: str = "") -> None:
-    _console().print(Text(printable(text), style=style), soft_wrap=True)
+    click.echo(_render(Text(printable(text), style=style), soft_wrap=True), nl=False)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, ruled: bool = False) -> None:
@@ -39,18 +39,18 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, ruled
         table.add_column(_cell(header), overflow="fold")
     for row in cells:
         table.add_row(*row)
-    console = _console()
-    with console.capture() as capture:
-        console.print(table)
-    click.echo("".join(line.rstrip() + "\n" for line in capture.get().splitlines()), nl=False)
+    click.echo("".join(line.rstrip() + "\n" for line in _render(table).splitlines()), nl=False)
 
 
 def _cell(cell: Cell) -> Text:
     return Text("\n".join(map(printable, [cell] if isinstance(cell, str) else cell)))
 
 
-def _console() -> Console:
+def _render(item: Text | Table, *, soft_wrap: bool = False) -> str:
     # In a pipe nothing is wrapped, so that a path can be searched for.
     at_terminal = sys.stdout.isatty()
     styled = at_terminal and not os.environ.get("NO_COLOR")
-    return Console(highlight=False, force_terminal=styled, width=None if at_terminal else 10_000)
+    console = Console(highlight=False, force_terminal=styled, width=None if at_terminal else 10_000)
+    with console.capture() as capture:
+        console.print(item, soft_wrap=soft_wrap)
+    return capture.get()

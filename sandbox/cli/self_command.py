@@ -16,7 +16,10 @@ def command() -> None:
 @click.argument("source")
 @json_option
 def update(source: str, as_json: bool) -> None:
-    """Install SOURCE (a wheel, a checkout or a git+ URL), prove it, and switch to it."""
+    """Install SOURCE, prove it, and switch to it.
+
+    SOURCE is a wheel, a checkout or a URL.
+    """
     _report(versions.update(source), as_json)
 
 

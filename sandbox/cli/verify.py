@@ -36,7 +36,10 @@ Report = tuple[dict[str, Any], list[str]]
 @policy_options
 @json_option
 def command(directory: str | None, key_files: tuple[str, ...], as_json: bool, **options: Any) -> int:
-    """Check an evidence DIRECTORY, or else this workspace's audit log and stored runs."""
+    """Check an evidence DIRECTORY, or this workspace's records.
+
+    Exits 1 if they are not valid.
+    """
     if key_files and not directory:
         raise click.UsageError("--key checks a receipt's signature, so it needs a DIRECTORY")
     keys = [key for path in key_files for key in _public_keys(path)]

@@ -23,7 +23,10 @@ from sandbox.policy.load import current_directory
 @backend_option
 @json_option
 def command(task: str, read: str | None, write: str | None, as_json: bool, **options: Any) -> int:
-    """Say whether a task may read or write a path, and which rule decides. Exits 1 if it may not."""
+    """Say whether a task may read or write a path, and why.
+
+    Exits 1 if it may not.
+    """
     given = read or write
     if not given or (read and write):
         raise click.UsageError("give one path, with --read or with --write", click.get_current_context())

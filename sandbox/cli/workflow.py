@@ -29,7 +29,10 @@ def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str,
 @record_options
 @json_option
 def command(name: str, inputs: dict[str, str], as_json: bool, **options: Any) -> int:
-    """Run repo-health, safe-commit or a file of steps in a task's envelope."""
+    """Run a workflow in a task's envelope.
+
+    Name repo-health, safe-commit or a file of steps.
+    """
     from sandbox.mcp.serve.belt import TOOLS
     from sandbox.mcp.serve.call import Call
     from sandbox.mcp.serve.session import Session

@@ -1,0 +1,46 @@
+"""What every command has in common."""
+
+import os
+import signal
+
+import click
+import pytest
+
+from sandbox.cli.main import cli
+
+# Their stdout is a command's own, or a protocol.
+WITHOUT_A_REPORT = {"sbx exec", "sbx mcp run", "sbx mcp serve", "sbx hook claude-code"}
+
+
+def contexts(command=cli, name="sbx", parent=None):
+    context = click.Context(command, parent, name, terminal_width=78)
+    yield context
+    for child in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from contexts(command.get_command(context, child), child, context)
+
+
+def test_every_command_that_reports_has_json():
+    leaves = [context for context in contexts() if not isinstance(context.command, click.Group)]
+    assert {leaf.command_path for leaf in leaves if "--json" not in leaf.get_help()} == WITHOUT_A_REPORT
+
+
+def test_no_summary_is_cut_short():
+    groups = [context for context in contexts() if isinstance(context.command, click.Group)]
+    lines = [line for group in groups for line in group.get_help().partition("Commands:")[2].splitlines()]
+    assert len(lines) > 20
+    assert [line for line in lines if line.endswith("...")] == []
+
+
+def test_missing_choice_lists_the_choices(project):
+    result = project.sbx("import")
+    assert result.returncode == 125
+    assert "claude-code, codex, " in result.stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_closed_pipe_is_not_taken_for_an_answer(project, flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        result = project.sbx("why", "--task", "t", "--read", "src/a.txt", *flags, stdout=pipe)
+    assert (result.returncode, result.stderr) == (128 + signal.SIGPIPE, "")
