@@ -59,7 +59,7 @@ def command(directory: str | None, key_files: tuple[str, ...], as_json: bool, **
 
 def _chain(options: dict[str, Any]) -> Report:
     chain = verify_chain(records_of(options))
-    found = f"valid: {chain.entries} entries and {chain.runs} stored runs; the last hash is {chain.head}"
+    found = f"valid; entries: {chain.entries}; stored runs: {chain.runs}; last hash: {chain.head}"
     return chain._asdict(), [*chain.notes, found if chain.entries else "nothing is on record"]
 
 

@@ -21,6 +21,10 @@ def furnish_home(view: View, home: str, seen_at: Callable[[str], str]) -> None:
         elif not os.path.lexists(place):
             os.symlink(seen_at(node.path), place)
             linked.append(node.path)
+    if not linked and view.home != "/" and view.rules.cursor(view.home).granted_by_policy:
+        with contextlib.suppress(OSError):  # the home is granted whole, so nothing in it is a node
+            for name in set(os.listdir(view.home)) - set(os.listdir(home)):
+                os.symlink(f"{view.home}/{name}", f"{home}/{name}")
     for name, text in view.home_files.items():
         with contextlib.suppress(*files.ABSENT, FileExistsError):  # a grant is there
             with files.parent_of(f"{home}/{name}", create=True) as (parent, base):

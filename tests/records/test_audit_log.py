@@ -132,7 +132,7 @@ def test_a_removed_receipt_is_missed(project):
 def test_records_outlive_their_workspace_but_a_misspelt_one_is_not_valid(project):
     ok(project.exec("true"))
     shutil.rmtree(project.workspace)
-    assert "2 entries" in ok(project.sbx("verify", "--workspace", "ws", cwd=project.root))
+    assert "entries: 2; stored runs: 1" in ok(project.sbx("verify", "--workspace", "ws", cwd=project.root))
     assert project.sbx("verify", "--workspace", "sw", cwd=project.root).returncode == 125
 
 

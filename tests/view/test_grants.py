@@ -78,6 +78,13 @@ def test_a_link_that_a_task_could_leave_redirects_no_grant(project):
     assert (result.returncode, result.stdout) == (1, "fine")
 
 
+def test_a_home_that_is_granted_whole_appears_under_the_private_one(project):
+    project.write({".config/tool": "settings"}, project.home)
+    project.policy(read_scope=["~/**"])
+    result = project.sh("cat ~/.config/tool; echo x >> ~/.config/tool")
+    assert (result.returncode, result.stdout) == (2, "settings")
+
+
 def test_sbxs_own_installation_is_read_only(project):
     project.policy(write_scope=[os.path.dirname(os.path.dirname(project.program))])
     results, _ = probe(project, [["read", project.program], ["utime", project.program]])
