@@ -40,6 +40,8 @@ def make_project():
 
     yield make
     for root in roots:
+        for link in Path(root).glob("state/live/*/short-tmp"):  # a killed run's, with no next run to sweep it
+            remove_tree(os.readlink(link))
         remove_tree(root)
 
 

@@ -225,6 +225,7 @@ def test_appends_survive_pruning_beside_them(in_process):
     with subprocess.Popen([Path(in_process.program).with_name("python"), "-c", code]) as writer:
         while writer.poll() is None:
             retention.prune(records, None, 20_000)
+            time.sleep(0.005)  # pruning without a pause would starve the writer of the lock
     numbers = [entry["n"] for entry in listed(in_process, "--kind", "n", "-n", "0")]
     assert numbers == list(range(600 - len(numbers), 600))
     assert verify_chain(records).entries
