@@ -218,9 +218,8 @@ def frame_of(view: View) -> Frame | None:
             frame.append((f"/root{node.path}", os.readlink(node.path)))
         else:
             frame.append((f"/root{node.path}".rstrip("/"), stat.S_IFMT(mode)))
-    return frame + [
-        (f"/root{path}", stat.S_IFDIR) for path in OWN_DIRECTORIES if f"/root{path}" not in dict(frame)
-    ]
+    in_view = {node.path for node in nodes}
+    return frame + [(f"/root{path}", stat.S_IFDIR) for path in OWN_DIRECTORIES if path not in in_view]
 
 
 def _is_in_frame(node: Node) -> bool:

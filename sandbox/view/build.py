@@ -72,7 +72,9 @@ def resolve_view(
     executables = None
     if envelope.programs is not None:
         executed += _listed_programs(envelope.programs, scopes, installs, directories)
-        executed += (path for loader in profiles.system.loaders for path in _matches(loader))
+        executed += (
+            os.path.realpath(path) for loader in profiles.system.loaders for path in _matches(loader)
+        )
         executables = tuple(dict.fromkeys(executed))
 
     links = [Rule(ADD_READ, link, (), "a link to a grant", link) for link in sorted(scopes.links)]
@@ -110,16 +112,15 @@ def _system_rules(system: Profile, scopes: Scopes, *, foreign: bool) -> Iterator
         path = expand_variables(text, scopes.home)
         if path and foreign and not has_wildcard(path):
             yield Rule(ADD_READ, path, (), "system", path)
-        for match in _matches(path, resolved=False) if path and not foreign else ():
+        for match in _matches(path) if path and not foreign else ():
             target = scopes.locate(match)
             if target not in ("/", scopes.home) and not is_within(target, scopes.policy.workspace):
                 yield Rule(ADD_READ, target, (), "system", target)
 
 
-def _matches(pattern: str, *, resolved: bool = True) -> list[str]:
+def _matches(pattern: str) -> Iterator[str]:
     directory, name = os.path.split(pattern)
-    found = existing(directory, [name])
-    return [os.path.realpath(path) for path in found] if resolved else list(found)
+    return existing(directory, [name])
 
 
 def _listed_programs(
