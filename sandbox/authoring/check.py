@@ -14,7 +14,7 @@ from sandbox.authoring.yaml_text import inline
 from sandbox.backends.base import GUARANTEES
 from sandbox.host.errors import SbxError
 from sandbox.host.files import ancestors, relative_to
-from sandbox.host.text import nearest, some_of
+from sandbox.host.text import did_you_mean, some_of
 from sandbox.policy.access import HIDE, NONE, WRITE, Cursor
 from sandbox.policy.model import Envelope, Policy
 from sandbox.policy.patterns import has_wildcard, name_matches
@@ -103,8 +103,7 @@ class _Task:
     def unknown_guarantees(self) -> Iterator[Finding]:
         for name in self._envelope.require:
             if name not in GUARANTEES:
-                guess = nearest(name, GUARANTEES)
-                fix = (f"Did you mean '{guess}'? " if guess else "") + "`sbx doctor` lists them."
+                fix = did_you_mean(name, GUARANTEES) + "`sbx doctor` lists them."
                 error = SbxError(f"there is no guarantee '{name}'", fix)
                 yield _from_error(self._view.policy, self._envelope, "cannot-start", error)
 

@@ -4,7 +4,7 @@ import sys
 
 from sandbox.backends.base import GUARANTEES, Backend
 from sandbox.host.errors import SbxError
-from sandbox.host.text import nearest, say
+from sandbox.host.text import did_you_mean, say
 from sandbox.policy.model import Envelope, Policy
 
 BACKENDS = ("bwrap", "landlock", "seatbelt")
@@ -59,8 +59,7 @@ def _strongest_on_linux(policy: Policy, in_place: bool) -> Backend:
 def _check_requirements(backend: Backend, policy: Policy, envelope: Envelope) -> None:
     for name in envelope.require:
         if name not in GUARANTEES:
-            guess = nearest(name, GUARANTEES)
-            hint = f"Did you mean '{guess}'? " if guess else ""
+            hint = did_you_mean(name, GUARANTEES)
             raise SbxError(
                 f"{policy.at(envelope.line)}: there is no guarantee '{name}'",
                 f"{hint}`sbx doctor` lists them.",

@@ -10,7 +10,7 @@ from sandbox.cli.execute import policy_of, request_of
 from sandbox.cli.options import backend_option, in_place_option, policy_options, record_options, task_option
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within
-from sandbox.host.text import nearest, report, say, some_of
+from sandbox.host.text import did_you_mean, report, say, some_of
 from sandbox.launch import Argv, Request
 from sandbox.mcp.gateway.proxy import Gateway
 from sandbox.policy.load import current_directory
@@ -70,8 +70,7 @@ def _declared(policy: Policy, words: Argv) -> Plugin:
         raise SbxError("a command needs a task", "Use `sbx mcp run --task NAME -- COMMAND...`.")
     if words[0] in policy.plugins:
         return policy.plugins[words[0]]
-    guess = nearest(words[0], policy.plugins)
-    hint = f"Did you mean '{guess}'? " if guess else ""
+    hint = did_you_mean(words[0], policy.plugins)
     known = (
         f"Its plugins are: {some_of(policy.plugins, 30)}." if policy.plugins else "Add it under `plugins:`."
     )

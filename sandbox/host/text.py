@@ -33,6 +33,12 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word, list(choices), n=1, cutoff=0.5)), None)
 
 
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A question to put before the rest of a fix, or nothing if no choice is near."""
+    guess = nearest(word, choices)
+    return f"Did you mean '{guess}'? " if guess else ""
+
+
 def say(message: str) -> None:
     """One line of sbx's own, on stderr."""
     _write(f"sbx: {printable(message)}\n")

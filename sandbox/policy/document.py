@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 import yaml
 
 from sandbox.host.errors import SbxError
-from sandbox.host.text import nearest
+from sandbox.host.text import did_you_mean
 
 MOST_NODES = 100_000
 DEEPEST = 32
@@ -72,9 +72,8 @@ class Node(NamedTuple):
             if name in own:
                 key.fail(f"'{name}' is repeated in {what}", "Keep one; a missing `- ` also joins two tasks.")
             if known is not None and name not in known:
-                guess = nearest(name, known)
-                hint = f"Did you mean '{guess}'?" if guess else "Check its spelling and indentation."
-                key.fail(f"unknown key '{name}' in {what}", f"{hint} Valid keys: {', '.join(known)}.")
+                hint = did_you_mean(name, known) or "Check its spelling and indentation. "
+                key.fail(f"unknown key '{name}' in {what}", f"{hint}Valid keys: {', '.join(known)}.")
             own[name] = value
         return merged | own
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sandbox.host.errors import SbxError
-from sandbox.host.text import nearest, some_of
+from sandbox.host.text import did_you_mean, some_of
 
 
 class Entry(NamedTuple):
@@ -79,8 +79,7 @@ class Policy(NamedTuple):
     def task(self, name: str) -> Envelope:
         if name in self.tasks:
             return self.tasks[name]
-        guess = nearest(name, self.tasks)
-        hint = f"Did you mean '{guess}'? " if guess else ""
+        hint = did_you_mean(name, self.tasks)
         raise SbxError(
             f"{self.path} has no task '{name}'", f"{hint}Its tasks are: {some_of(self.tasks, 30)}."
         )

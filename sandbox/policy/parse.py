@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from sandbox.host.text import nearest
+from sandbox.host.text import did_you_mean
 from sandbox.policy.commands import split_words
 from sandbox.policy.document import Node, read_document
 from sandbox.policy.hosts import parse_host_entry
@@ -173,8 +173,7 @@ def _one_of(choices: Collection[str]) -> Callable[[Node, str], str]:
     def read(node: Node, key: str) -> str:
         text = node.text(key)
         if text not in choices:
-            guess = nearest(text, choices)
-            hint = f"Did you mean '{guess}'? " if guess else ""
+            hint = did_you_mean(text, choices)
             node.fail(f"{key} cannot be '{text}'", f"{hint}It may be: {', '.join(choices)}.")
         return text
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from sandbox.host.errors import SbxError
-from sandbox.host.text import nearest
+from sandbox.host.text import did_you_mean
 from sandbox.policy.access import ADD_READ, ADD_SCRATCH, WRITE, Rule, Rules
 from sandbox.policy.commands import allows_anything
 from sandbox.policy.model import Envelope, Policy
@@ -24,8 +24,7 @@ def select_toolchains(
 ) -> list[Profile]:
     if envelope.toolchains is not None:
         for name in set(envelope.toolchains) - set(available):
-            guess = nearest(name, available)
-            hint = f"Did you mean '{guess}'? " if guess else ""
+            hint = did_you_mean(name, available)
             raise SbxError(
                 f"{policy.at(envelope.line)}: there is no toolchain '{name}'",
                 f"{hint}There are: {', '.join(available)}.",

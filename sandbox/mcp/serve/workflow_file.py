@@ -10,7 +10,7 @@ import yaml
 
 from sandbox.host.errors import SbxError
 from sandbox.host.state import PROFILES
-from sandbox.host.text import nearest, some_of
+from sandbox.host.text import did_you_mean, some_of
 from sandbox.mcp.serve.tool import Tool
 from sandbox.policy.document import Node, read_document
 
@@ -86,8 +86,7 @@ def _step(node: Node, inputs: Mapping[str, str], tools: Mapping[str, type[Tool]]
         return Step("checks", {"run": check}, f"check: {check}")
     name = keys[kind].text("a tool's name")
     if name not in tools:
-        guess = nearest(name, tools)
-        hint = f"Did you mean '{guess}'? " if guess else ""
+        hint = did_you_mean(name, tools)
         node.fail(f"a workflow cannot call '{name}'", f"{hint}It can call: {', '.join(tools)}.")
     given = keys["with"].mapping("with") if "with" in keys else {}
     arguments = {key: _value(value, inputs) for key, value in given.items()}
