@@ -10,7 +10,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from sandbox.enforce.inside.channel import CONTROL, STREAMS, receive, send
+from sandbox.enforce.inside.channel import CONTROL, STREAMS, hand_over, receive, send, take_over
 from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
 from sandbox.host.lean import Any, NamedTuple, signal
@@ -68,15 +68,16 @@ def has_terminal() -> bool:
 
 class Process:
     def __init__(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> None:
-        """Starts the keeper. The command itself waits for `go`."""
+        """Starts the keeper, which has nothing to do until `prepare`. Of the `streams` it gets a terminal."""
+        self._made_for = argv, _console(streams), share_terminal
         self._sending = _thread.allocate_lock()
         self._exit: Exit | None = None
         self._new_session = not share_terminal
-        self._has_callers_streams = streams == (0, 1, 2)
+        self._modes: dict[int, int] = {}
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
         try:
-            self.pid = _spawn(argv, theirs.fileno(), complain, streams, share_terminal)
+            self.pid = _spawn(argv, theirs.fileno(), complain, _console(streams), share_terminal)
         except OSError as error:
             self._control.close()
             os.close(self._complaints)
@@ -86,8 +87,9 @@ class Process:
         finally:
             theirs.close()
             os.close(complain)
-        # The owner of an open file can change its mode, even to setuid, so it is put back afterwards.
-        self._modes = {os.dup(fd): mode for fd in streams if stat.S_ISREG(mode := os.fstat(fd).st_mode)}
+
+    def is_made_for(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> bool:
+        return self._made_for == (argv, _console(streams), share_terminal)
 
     def prepare(
         self,
@@ -95,6 +97,7 @@ class Process:
         program: str,
         argv: Sequence[str],
         cwd: str,
+        streams: Streams,
         proxy: ServeProxy | None,
         services: ServeServices | None = None,
     ) -> dict[str, str]:
@@ -102,8 +105,9 @@ class Process:
         self._name = argv[0]
         command = {"program": os.fsencode(program), "argv": [os.fsencode(word) for word in argv]}
         place = {"cwd": cwd, "proxy": proxy is not None, "new_session": self._new_session}
-        pipes = list(_named_pipes(argv)) if self._has_callers_streams else []
+        pipes = list(_named_pipes(argv)) if streams == (0, 1, 2) else []
         self._send("setup", setup | command | place | {"pipes": pipes})
+        self._give(streams)
         if services and "services" in setup:
             services(*self._expect_descriptors("channels"))
         if proxy is None:
@@ -111,15 +115,22 @@ class Process:
             return {}
         return proxy(self._expect_descriptors("listener")[0], self._expect("ready")[0])
 
-    def _expect_descriptors(self, kind: str) -> list[int]:
-        import socket
+    def _give(self, streams: Streams) -> None:
+        try:
+            # The owner of an open file can change its mode, even to setuid, so it is put back afterwards.
+            self._modes = {os.dup(fd): mode for fd in streams if stat.S_ISREG(mode := os.fstat(fd).st_mode)}
+            hand_over(self._control, b".", *streams)
+        except ConnectionError:
+            pass  # a dead keeper shows in the next reply
+        except OSError as error:
+            raise SetupFailed(
+                f"the command cannot be given its streams: {describe(error)}",
+                "Check that all three are open.",
+            ) from None
 
+    def _expect_descriptors(self, kind: str) -> list[int]:
         self._expect(kind)
-        with socket.socket(fileno=os.dup(self._control.fileno())) as control:
-            descriptors = socket.recv_fds(control, 1, 2)[1]
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        return descriptors
+        return take_over(self._control)
 
     def go(self, environment: dict[str, str]) -> None:
         self._send("go", {os.fsencode(name): os.fsencode(value) for name, value in environment.items()})
@@ -132,6 +143,10 @@ class Process:
         """End the whole tree at once. Safe from any thread."""
         with self._sending, contextlib.suppress(OSError):
             self._control.shutdown(_socket.SHUT_WR)
+
+    def dismiss(self) -> None:
+        self.kill()
+        self.wait()
 
     def wait(self) -> Exit:
         """Returns once every process of the sandbox is dead. For one thread at a time."""
@@ -219,18 +234,15 @@ def cannot_execute(name: str, code: int) -> SbxError:
     )
 
 
-def _spawn(argv: list[str], control: int, complain: int, streams: Streams, share_terminal: bool) -> int:
+def _console(streams: Streams) -> int | None:
+    """bwrap shows the terminal on its stdout as /dev/console, which gives `tty` a name for it."""
+    return next(filter(os.isatty, streams), None)
+
+
+def _spawn(argv: list[str], control: int, complain: int, console: int | None, share_terminal: bool) -> int:
     with contextlib.ExitStack() as stack:
         null = stack.enter_context(closing(os.open(os.devnull, os.O_RDWR)))
-        # bwrap shows the terminal on its stdout as /dev/console, which gives `tty` a name for it.
-        console = next(filter(os.isatty, streams), null)
-        wanted = {
-            0: null,
-            1: console,
-            2: complain,
-            CONTROL: control,
-            **dict(zip(STREAMS, streams, strict=True)),
-        }
+        wanted = {0: null, 1: null if console is None else console, 2: complain, CONTROL: control}
         actions = [
             # Moved out of the way first, so that no dup2 overwrites a later source.
             (

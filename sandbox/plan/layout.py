@@ -38,7 +38,7 @@ def why_not_real(plan: Plan) -> str | None:
     if plan.envelope.git == "write" and plan.git and plan.layout.placement == IN_PLACE:
         return "only a mount can put the private git directory of `git: write` in the place of .git"
     link = next((node.path for node in plan.nodes if node.kind == HELD), None)
-    if link and not plan.host.premounts:
+    if link and not plan.host.keeper_mounts:
         return f"only bubblewrap can mount on this host, and it cannot keep the link {link} from changing"
     return None
 

@@ -69,7 +69,7 @@ class Host(NamedTuple):
     system: str = sys.platform
     program: str = ""  # bubblewrap
     landlock_abi: int = 9
-    premounts: bool = False  # sbx can make mounts before bubblewrap starts
+    keeper_mounts: bool = False  # the keeper can make the mounts; otherwise bubblewrap does
     overlays: bool = False
     overlays_workspace: bool = False  # a writable one, of this workspace, with its top layer in the state
     why_unsupervised: str | None = None

@@ -1,8 +1,8 @@
 """The one way into a sandbox. Commands, plugins, tools and the API all pass the same gates here.
 
 A `Run` takes them in this order: command scope, a backend that starts, the Plan and its obstacles, evidence
-that is possible, the verifier, approval. Only then does anything start, or change in the workspace. The one
-exception is to finish applying what an interrupted run was applying, which that run's gates allowed.
+that is possible, the verifier, approval. Only then is anything mounted or run, or changed in the workspace.
+The one exception is to finish applying what an interrupted run was applying, which that run's gates allowed.
 """
 
 import contextlib
@@ -10,8 +10,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from sandbox.enforce.process import Exit, Streams, has_terminal
-from sandbox.enforce.select import probe_host
+from sandbox.enforce.process import Exit, Process, Streams, has_terminal
+from sandbox.enforce.select import backend_named, probe_host
 from sandbox.host.errors import CANNOT_START, RUN_FAILED, SbxError, describe
 from sandbox.host.lean import TYPE_CHECKING, Any, NamedTuple
 from sandbox.host.text import holding_messages, say
@@ -126,6 +126,31 @@ class Run:
         if request.asked is not None:
             self.check_command(request.asked)
         self.host = probe_host(request.backend, request.policy)
+        with contextlib.ExitStack() as undo:
+            keeper = self._start_keeper_early(streams, share_terminal) if streams else None
+            if keeper:
+                undo.callback(keeper.dismiss)
+            demands = self._decide()
+            self.sandbox = Sandbox(demands.beginning.plan, request.policy, self.id)
+            undo.callback(self.sandbox.close)
+            if self._needs_approval:
+                self._authorisation = self._spend_approval()
+            if streams:
+                self.sandbox.start_keeper(
+                    streams, request.wrapper, share_terminal=share_terminal, early=keeper
+                )
+            self._begin(demands, undo)
+            self._cleanup = undo.pop_all()
+
+    def _start_keeper_early(self, streams: Streams, share_terminal: bool) -> Process | None:
+        """It takes as long to start as the other gates take to pass, and is told nothing until then."""
+        argv = backend_named(self.host.backend).keeper(self.host, self.envelope)
+        if not argv or self._needs_approval:  # which can take hours
+            return None
+        return Process([*self.request.wrapper, *argv], streams, share_terminal=share_terminal)
+
+    def _decide(self) -> Demands:
+        request = self.request
         if request.mode == "session":
             gates.check_session(request.policy, self.envelope, self.host)
         gates.settle_earlier_runs(request.policy)
@@ -135,7 +160,7 @@ class Run:
             request.policy, programs, is_helper=request.mode == "serve", snapshot=self._needs_approval
         )
         self._open_endpoints(plan)
-        demands = Demands(
+        return Demands(
             Beginning(
                 run_id=self.id,
                 mode=request.mode,
@@ -149,15 +174,6 @@ class Run:
                 server=request.server,
             )
         )
-        with contextlib.ExitStack() as undo:
-            self.sandbox = Sandbox(plan, request.policy, self.id)
-            undo.callback(self.sandbox.close)
-            if self._needs_approval:
-                self._authorisation = self._spend_approval()
-            if streams and not demands.logs_output:  # a log needs the recorder first
-                self.sandbox.start_keeper(streams, request.wrapper, share_terminal=share_terminal)
-            self._begin(demands, undo)
-            self._cleanup = undo.pop_all()
 
     def _begin(self, demands: Demands, undo: contextlib.ExitStack) -> None:
         """What lies between the gates and the command. It is imported here, while the keeper starts."""

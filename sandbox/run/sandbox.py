@@ -67,7 +67,8 @@ class Sandbox:
         self._backend = backend_named(plan.host.backend)
         self.run_id = run_id
         self._running: list[Running] = []
-        self._early: tuple[Running, CoverWatch | None] | None = None
+        self._keeper: Process | None = None  # started for the next command
+        self._covers: CoverWatch | None = None
         self._deadline: float | None = None
         self.is_settled = True  # false while its copies hold writes that were neither applied nor kept
         self.history: History | None = None
@@ -139,32 +140,30 @@ class Sandbox:
             else path
         )
 
-    def start_keeper(self, streams: Streams, wrapper: Sequence[str], *, share_terminal: bool) -> None:
-        """Let the keeper of the next `start`, which must be given the same, get ready meanwhile.
+    def start_keeper(
+        self, streams: Streams, wrapper: Sequence[str], *, share_terminal: bool, early: Process | None = None
+    ) -> None:
+        """Let the keeper of the next `start` get ready meanwhile. It does nothing until then.
 
-        It does nothing until then. A write directory that is still to be made must wait for `start`.
+        An `early` one was started before there was a Plan, and is used only if the Plan asks for the same.
         """
-        if not self._unmade:
-            self._early = self._spawn(streams, None, wrapper, share_terminal)
+        self._keeper = early
+        if not self._unmade:  # bubblewrap may need a write directory that is not made until `start`
+            self._keeper_for(streams, wrapper, share_terminal)
 
-    def _spawn(
-        self, streams: Streams, sink: "Sink | None", wrapper: Sequence[str], share_terminal: bool
-    ) -> "tuple[Running, CoverWatch | None]":
-        covers = self.guard.watch_covers() if self.plan.layout.covers else None
-        relay = None
-        if sink:
-            from sandbox.run.relay import Relay
+    def _keeper_for(self, streams: Streams, wrapper: Sequence[str], share_terminal: bool) -> Process:
+        if self.plan.layout.covers and not self._covers:
+            self._covers = self.guard.watch_covers()
+        argv = [*wrapper, *self._launch.argv]
+        if not (self._keeper and self._keeper.is_made_for(argv, streams, share_terminal=share_terminal)):
+            self._dismiss_keeper()
+            self._keeper = Process(argv, streams, share_terminal=share_terminal)
+        return self._keeper
 
-            relay = Relay(streams, sink)
-        try:
-            keeper = [*wrapper, *self._launch.argv]
-            process = Process(keeper, relay.streams if relay else streams, share_terminal=share_terminal)
-        finally:
-            if relay:
-                relay.release()
-        running = Running(process, relay)
-        self._running = [*(other for other in self._running if other.exit is None), running]
-        return running, covers
+    def _dismiss_keeper(self) -> None:
+        if self._keeper:
+            self._keeper.dismiss()
+            self._keeper = None
 
     def start(
         self,
@@ -184,15 +183,30 @@ class Sandbox:
         """
         self._make_directories()
         self.guard.enter()
-        running, covers = self._early or self._spawn(streams, sink, wrapper, share_terminal)
-        self._early, process = None, running.process
         setup, cwd = self._launch.setup, self.seen_at(self.plan.cwd)
         if argv:
             program, words = self.seen_at(self.plan.program(argv[0])), self.words_of(argv)
         else:
             setup, program, words = setup | {"session": True}, "", ["the session"]
+        relay = None
+        if sink:
+            from sandbox.run.relay import Relay
+
+            streams = (relay := Relay(streams, sink)).streams
         try:
-            proxy_variables = process.prepare(setup, program, words, cwd, proxy, services)
+            try:
+                process = self._keeper_for(streams, wrapper, share_terminal)
+                running, covers, self._keeper, self._covers = (
+                    Running(process, relay),
+                    self._covers,
+                    None,
+                    None,
+                )
+                self._running = [*(other for other in self._running if other.exit is None), running]
+                proxy_variables = process.prepare(setup, program, words, cwd, streams, proxy, services)
+            finally:
+                if relay:
+                    relay.release()
             if covers:
                 covers.start(process)
                 running.covers = covers
@@ -287,6 +301,7 @@ class Sandbox:
         )
 
     def stop(self) -> None:
+        self._dismiss_keeper()
         for running in self._running:
             running.process.kill()
             running.wait()

@@ -20,7 +20,7 @@ from sandbox.plan.model import Host, Request
 from sandbox.policy.load import load_policy
 
 HOSTS = [
-    Host(premounts=True, overlays=True),
+    Host(keeper_mounts=True, overlays=True),
     Host(landlock_abi=3),
     Host(overlays_workspace=True),
     Host("landlock"),

@@ -35,9 +35,9 @@ def test_the_verifier_misses_no_cover_and_no_pin(tree):
                 verify(plan._replace(mounts=mounts), policy)
 
 
-@pytest.mark.parametrize("premounts", [True, False])
-def test_many_covers_hold_whoever_mounts_them(tree, monkeypatch, premounts):
-    monkeypatch.setattr(launch, "probe_bwrap", lambda *_: (premounts, False, None))
+@pytest.mark.parametrize("keeper_mounts", [True, False])
+def test_many_covers_hold_whoever_mounts_them(tree, monkeypatch, keeper_mounts):
+    monkeypatch.setattr(launch, "probe_bwrap", lambda *_: (keeper_mounts, False, None))
     tree.write({f"packages/{number}/.env": SECRET for number in range(30)})
     script = "cat packages/*/.env; mv packages/7 x || echo pinned; mv src lib; ls -d .env"
     result = sandbox.run(load_policy(), "t", ["sh", "-c", script], capture_output=True)
@@ -48,7 +48,7 @@ def test_a_guarded_link_needs_copies_where_only_bubblewrap_can_mount(tree):
     (tree / ".envrc").symlink_to("src/a.txt")
     policy = load_policy()
     able, unable = (
-        make_plan(policy, Request("t", policy.workspace), Host(premounts=it)) for it in (True, False)
+        make_plan(policy, Request("t", policy.workspace), Host(keeper_mounts=it)) for it in (True, False)
     )
     assert able.layout.covers and not unable.layout.covers
     assert ".envrc" in unable.notices[0] and "hidden-names" in unable.guarantees

@@ -7,7 +7,6 @@ import subprocess
 from sandbox.enforce.base import inside_program
 from sandbox.enforce.bwrap.namespace_fix import PACKAGED_BWRAP, Fix, namespace_fixes
 from sandbox.host.errors import SbxError
-from sandbox.host.state import state_directory
 from sandbox.policy.model import Policy
 from sandbox.policy.programs import trusted_program
 
@@ -54,5 +53,5 @@ def _os_release() -> dict[str, str]:
 
 
 def _makes_namespaces() -> bool:
-    argv = [*inside_program("premount"), "--probe", state_directory("cache")]
-    return b"bind" in subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").stdout
+    argv = inside_program("namespace_trial")
+    return not subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").returncode

@@ -12,24 +12,23 @@ from sandbox.enforce.base import BASE_PYTHON, INSIDE, inside_program
 from sandbox.host.cache import cached, code_beside
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within, signature
-from sandbox.plan.model import OWN, SKELETON, Mount
+from sandbox.plan.model import OWN
 
-_SYSTEM = ("/usr/", "/lib/", "/lib64/", "/nix/store/")
+SYSTEM = ("/usr/", "/lib/", "/lib64/", "/nix/store/")
 _PREFIX = f"{OWN}/python"
 _PROGRAM, _LIBRARIES = f"{_PREFIX}/bin/python", f"{_PREFIX}/lib"
 
 
-def keeper_python() -> tuple[list[Mount], list[str]]:
-    """The mounts, and the last of bubblewrap's arguments, up to the interpreter's own."""
-    if BASE_PYTHON.startswith(_SYSTEM):
+def keeper_python() -> tuple[list[str], list[str]]:
+    """bubblewrap's arguments that mount it, and its last ones, up to the interpreter's own."""
+    if BASE_PYTHON.startswith(SYSTEM):
         return [], ["--", BASE_PYTHON]
     code = code_beside(__file__), code_beside(f"{INSIDE}/")
-    files, command = cached(("interpreter", code, BASE_PYTHON, signature(os.stat(BASE_PYTHON))), _examine)
-    mounts = [Mount(source, target, False) for source, target in files]
+    mounts, command = cached(("interpreter", code, BASE_PYTHON, signature(os.stat(BASE_PYTHON))), _examine)
     return mounts, ["--setenv", "LD_LIBRARY_PATH", _LIBRARIES, "--", *command]
 
 
-def _examine() -> tuple[list[tuple[str, str]], list[str]]:
+def _examine() -> tuple[list[str], list[str]]:
     import subprocess
 
     result = subprocess.run(
@@ -43,22 +42,22 @@ def _examine() -> tuple[list[tuple[str, str]], list[str]]:
         )
     search_path, libraries, loader = marshal.loads(result.stdout)
     modules = [os.path.realpath(path) for path in search_path if os.path.exists(path)]
-    files = [(BASE_PYTHON, _PROGRAM)]
+    mounts = ["--ro-bind", BASE_PYTHON, _PROGRAM]
     for path in modules:
         if not any(is_within(path, other) for other in modules if other != path):
             target = _PREFIX + path.removeprefix(_prefix_of(path))
-            files.append((path, target))
+            mounts += ["--ro-bind", path, target]
             if os.path.isdir(f"{path}/site-packages") and not os.path.islink(f"{path}/site-packages"):
-                files.append((SKELETON + OWN, f"{target}/site-packages"))  # an empty directory
+                mounts += ["--tmpfs", f"{target}/site-packages", "--remount-ro", f"{target}/site-packages"]
     command = [_PROGRAM]
     for library in libraries:
         path = os.fsdecode(library)
-        is_there = path.startswith(_SYSTEM) or any(is_within(os.path.realpath(path), top) for top in modules)
+        is_there = path.startswith(SYSTEM) or any(is_within(os.path.realpath(path), top) for top in modules)
         if os.path.isabs(path) and not is_there:
-            files.append((path, target := f"{_LIBRARIES}/{os.path.basename(path)}"))
+            mounts += ["--ro-bind", path, target := f"{_LIBRARIES}/{os.path.basename(path)}"]
             if library == loader:  # one of its own, as Homebrew's Python has
                 command.insert(0, target)
-    return files, command
+    return mounts, command
 
 
 def _prefix_of(path: str) -> str:

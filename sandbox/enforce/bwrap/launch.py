@@ -1,15 +1,14 @@
 """bubblewrap gives a run its own mounts and namespaces; Landlock and seccomp then apply inside."""
 
-import marshal
 import os
 import stat
 
-from sandbox.enforce.base import INSIDE, Launch, Places, inside_program
-from sandbox.enforce.bwrap.interpreter import keeper_python
+from sandbox.enforce.base import Launch, Places
+from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, program_inside
 from sandbox.enforce.bwrap.probe import can_overlay, forget_bwrap, probe_bwrap
 from sandbox.enforce.linux import confinement, landlock_abi, path_rule_lines, supervision
 from sandbox.host.errors import SbxError
-from sandbox.host.files import Status, is_within, write_atomically
+from sandbox.host.files import Status, write_atomically
 from sandbox.host.text import printable
 from sandbox.plan.model import (
     BWRAP,
@@ -26,15 +25,11 @@ from sandbox.plan.model import (
     Plan,
 )
 from sandbox.plan.rights import OLDEST_ABI
-from sandbox.policy.model import Policy
+from sandbox.policy.model import Envelope, Policy
 from sandbox.policy.programs import trusted_program
 
-# bwrap rereads the mount table for each bind, so beyond this it is faster to mount them first.
-_MOST_BINDS = 48
 _MOST_ARGUMENTS = 8900
-_ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1"]
-# Root owns the host's devices and /proc entries. Its keeper makes them read-only, then drops these.
-_TO_SEAL = ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]
+# Root owns the host's device nodes and /proc entries, and needs no capability to chmod them.
 _SEALED = [
     "/proc",
     *(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "console")),
@@ -46,12 +41,17 @@ def probe(policy: Policy | None) -> Host:
     if not program:
         raise SbxError("bubblewrap (bwrap) is not on PATH", "Install the `bubblewrap` package.")
     abi = landlock_abi()
-    premounts, overlays, why = probe_bwrap(program, _isolation())
+    mounts, overlays, why = probe_bwrap(program)
     host = Host(
-        BWRAP, program=program, landlock_abi=abi, premounts=premounts, overlays=overlays, why_no_redirects=why
+        BWRAP,
+        program=program,
+        landlock_abi=abi,
+        keeper_mounts=mounts,
+        overlays=overlays,
+        why_no_redirects=why,
     )
     if overlays and policy and any(task.scratch for task in policy.tasks.values()):
-        return host._replace(overlays_workspace=can_overlay(policy.workspace))
+        return host._replace(overlays_workspace=can_overlay(program, policy.workspace))
     return host
 
 
@@ -59,31 +59,33 @@ def forget(host: Host) -> None:
     forget_bwrap(host.program)
 
 
+def keeper(host: Host, envelope: Envelope) -> list[str] | None:
+    return _mounting_keeper(host, []) if host.keeper_mounts and not envelope.devices else None
+
+
 def prepare(plan: Plan, places: Places) -> Launch:
     mounts = _located(plan, places)
-    own, keeper = _keeper(places)
     for path in OWN_DIRECTORIES:
         os.makedirs(places.skeleton + path, exist_ok=True)
     setup = confinement(plan, places) | {
         "is_init": True,
-        **({"seal": [*_SEALED, *(path for _, path in _devices(plan))]} if os.geteuid() == 0 else {}),
-        # bwrap follows a link in a source, so the keeper checks that it got what the planner saw.
+        "seal": _to_seal(plan),
+        # The keeper checks that it got what the planner saw.
         "identities": [(m.target, *m.identity) for m in mounts if m.identity and not m.layered]
         + _identities_in_real_trees(plan, places),
     }
     if plan.filters[1:]:
         setup["supervisor"] = supervision(plan)
     if names := plan.stand_in_addresses:
-        own.append(_hosts_file(names, places))
+        mounts.append(_hosts_file(names, places))
     if plan.layout.covers:
-        own.append(_spare_covers(places))
+        mounts.append(_spare_covers(places))
     if plan.is_overlaid:
         _make_whiteouts(plan, f"{places.directory}/whiteouts")
-    before: list[str] = []
-    if plan.host.premounts and (len(mounts) > _MOST_BINDS or any(mount.layered for mount in mounts)):
-        before, mounts = _premount(mounts, places)
-    argv = [*before, *_arguments(plan, mounts + own), *keeper]
-    if len(argv) > _MOST_ARGUMENTS:
+    if plan.host.keeper_mounts:
+        argv = _mounting_keeper(plan.host, _devices(plan))
+        setup["view"] = list(map(tuple, mounts)), OWN_DIRECTORIES, places.skeleton, places.directory
+    elif len(argv := _arguments(plan, mounts) + program_inside("keeper")[1]) > _MOST_ARGUMENTS:
         raise SbxError(
             f"the scopes need {len(mounts):,} mounts, more than bubblewrap takes",
             "Grant their parent directory, or use --backend landlock.",
@@ -95,7 +97,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
 def profile(plan: Plan, places: Places) -> str:
     import shlex
 
-    program, *arguments = map(shlex.quote, _arguments(plan, _located(plan, places) + _keeper(places)[0]))
+    program, *arguments = map(shlex.quote, [*_arguments(plan, _located(plan, places)), "--chdir", "/"])
     lines = [program]
     for argument in arguments:
         if argument.startswith("--"):
@@ -103,6 +105,8 @@ def profile(plan: Plan, places: Places) -> str:
             lines.append(f"  {argument}")
         else:
             lines[-1] += f" {argument}"
+    if plan.host.keeper_mounts:
+        lines.append("# on this host the keeper makes the binds, inside bubblewrap's namespaces")
     if plan.is_overlaid:
         lines.append(f"# an overlay shows the host's {plan.workspace} beneath the skeleton's")
         lines += [f"# whiteout {path!r}" for path in plan.whiteouts]
@@ -145,10 +149,6 @@ def _located(plan: Plan, places: Places) -> list[Mount]:
     return [mount._replace(source=places.locate(mount.source)) for mount in plan.mounts]
 
 
-def _isolation() -> list[str]:
-    return _ISOLATION + (_TO_SEAL if os.geteuid() == 0 else [])
-
-
 def _hosts_file(names: dict[str, str], places: Places) -> Mount:
     from sandbox.enforce.services import hosts_file
 
@@ -163,36 +163,26 @@ def _devices(plan: Plan) -> list[tuple[str, str]]:
     return [pair for pair in dict.fromkeys(pairs) if not {*_SEALED, "/dev/ptmx"} & set(pair[1:])]
 
 
+def _is_closed_by_mounts(host: Host) -> bool:
+    """Without Landlock, only a read-only mount keeps a write to bwrap's own directories from vanishing."""
+    return host.landlock_abi < OLDEST_ABI
+
+
+def _to_seal(plan: Plan) -> list[str]:
+    """The mounts of bwrap's own that the keeper makes read-only."""
+    owned = [*_SEALED, *(path for _, path in _devices(plan))] if os.geteuid() == 0 else []
+    return owned + (["/dev", OWN] if plan.host.keeper_mounts and _is_closed_by_mounts(plan.host) else [])
+
+
+def _mounting_keeper(host: Host, devices: list[tuple[str, str]]) -> list[str]:
+    return for_mounting(host.program, "keeper", own_directories(devices, closed=_is_closed_by_mounts(host)))
+
+
 def _arguments(plan: Plan, mounts: list[Mount]) -> list[str]:
-    host = plan.host
-    arguments = [host.program, *_isolation()]
-    # Without Landlock, only a read-only mount keeps a write to bwrap's own directories from vanishing.
-    by_mounts_alone = host.landlock_abi < OLDEST_ABI
+    """Those by which bwrap makes the mounts itself."""
+    arguments, closed = [plan.host.program, *isolation()], _is_closed_by_mounts(plan.host)
     for mount in mounts:
         arguments += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
         if mount.target == "/":
-            arguments += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", OWN]
-            arguments += [word for pair in _devices(plan) for word in ("--dev-bind", *pair)]
-            arguments += ["--tmpfs", "/dev/shm"] if by_mounts_alone else []
-    if by_mounts_alone:
-        arguments += ["--remount-ro", "/dev", "--remount-ro", OWN]
-    return [*arguments, "--chdir", "/"]
-
-
-def _keeper(places: Places) -> tuple[list[Mount], list[str]]:
-    """The keeper's own files, and the arguments that start it among them."""
-    files, python = keeper_python()
-    mounts = [Mount(INSIDE, f"{OWN}/inside", False), *files]
-    located = [mount._replace(source=places.locate(mount.source)) for mount in mounts]
-    return located, inside_program("keeper", python=python, directory=f"{OWN}/inside")
-
-
-def _premount(mounts: list[Mount], places: Places) -> tuple[list[str], list[Mount]]:
-    """The argv that makes most of the mounts before bwrap starts, and the mounts left to bwrap."""
-    root = f"{places.directory}/mounted"
-    os.mkdir(root)
-    late = [mount for mount in mounts if any(is_within(mount.target, own) for own in OWN_DIRECTORIES)]
-    early = [tuple(mount) for mount in mounts if mount not in late]
-    write_atomically(f"{root}.list", marshal.dumps((root, places.skeleton, places.directory, early)))
-    # A writable bind keeps the flags that each mount beneath it already has.
-    return [*inside_program("premount"), f"{root}.list"], [Mount(root, "/", True), *late]
+            arguments += own_directories(_devices(plan), closed=closed) + program_inside("keeper")[0]
+    return arguments + (["--remount-ro", "/dev", "--remount-ro", OWN] if closed else [])

@@ -3,7 +3,8 @@
 import contextlib
 import os
 
-from sandbox.enforce.base import INSIDE, inside_program
+from sandbox.enforce.base import INSIDE
+from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories
 from sandbox.enforce.linux import host_identity, try_supervisor
 from sandbox.enforce.seccomp import compile_filter
 from sandbox.host.cache import cached, code_beside, store
@@ -20,12 +21,12 @@ def _key(program: str) -> tuple[object, ...]:
     return "bwrap", code, program, signature(os.stat(program)), host_identity()
 
 
-def probe_bwrap(program: str, isolation: list[str]) -> tuple[bool, bool, str | None]:
-    """Whether sbx can make mounts before bwrap starts, and overlays among them; why it cannot redirect."""
-    return cached(_key(program), lambda: _probe(program, isolation))
+def probe_bwrap(program: str) -> tuple[bool, bool, str | None]:
+    """Whether the keeper can make the mounts, and overlays among them; why it cannot redirect."""
+    return cached(_key(program), lambda: _probe(program))
 
 
-def can_overlay(workspace: str) -> bool:
+def can_overlay(program: str, workspace: str) -> bool:
     """Not with a mount inside it, nor with the state directory in it or on overlayfs or NFS. So try it."""
     try:
         with open("/proc/self/mountinfo", "rb") as file:
@@ -38,47 +39,52 @@ def can_overlay(workspace: str) -> bool:
         spelled = spelled.replace(bytes([special]), b"\\%03o" % special)
     if any(point.startswith(spelled + b"/") for point in points) or is_within(workspace, "/dev"):
         return False
-    key = "overlay", code_beside(f"{INSIDE}/"), host_identity(), workspace, devices
-    return cached(key, lambda: (_try_overlay(workspace),))[0]
-
-
-def _try_overlay(workspace: str) -> bool:
-    import subprocess
-
-    with contextlib.closing(RunDirectory()) as directory:
-        argv = [*inside_program("premount"), "--probe-writable", workspace, directory.path]
-        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).stdout == b"overlay\n"
+    key = _key(program), workspace, devices
+    return cached(key, lambda: (_can_mount(program, "writable overlay", workspace),))[0]
 
 
 def forget_bwrap(program: str) -> None:
     store(_key(program), None)
 
 
-def _probe(program: str, isolation: list[str]) -> tuple[bool, bool, str | None]:
+def _probe(program: str) -> tuple[bool, bool, str | None]:
+    compile_filter(())  # no run starts without libseccomp
+    overlays = _can_mount(program, "overlay", INSIDE)
+    mounts = overlays or _can_mount(program, "bind", INSIDE)
+    if not mounts:
+        own = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+        if complaint := _try([program, *isolation(), *own, "--", "/bin/sh", "-c", "echo able"]):
+            raise SbxError(f"bubblewrap cannot make a sandbox here: {complaint}", _NAMESPACE_FIX)
+    return mounts, overlays, try_supervisor("--redirects")
+
+
+def _can_mount(program: str, kind: str, shown: str) -> bool:
+    """Not where bubblewrap is setuid, AppArmor leaves its children no capability, or Linux is before 5.12."""
+    with contextlib.closing(RunDirectory()) as directory:
+        return not _try(
+            [*for_mounting(program, "mount_trial", own_directories()), kind, directory.path, shown]
+        )
+
+
+def _try(argv: list[str]) -> str | None:
+    """What went wrong, if anything did."""
     import subprocess
 
-    compile_filter(())  # no run starts without libseccomp
-
-    def run(argv: list[str]) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
+    try:
+        result = subprocess.run(
             argv,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
+            env={},
             cwd="/",
             timeout=30,
         )
-
-    mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
-    try:
-        result = run([program, *isolation, *mounts, "--", "/bin/sh", "-c", "echo started"])
     except OSError as error:
         raise SbxError(f"bubblewrap cannot be run: {describe(error)}", "Reinstall it.") from None
     except subprocess.TimeoutExpired:
         raise SbxError("bubblewrap did not start within 30 seconds", _NAMESPACE_FIX) from None
-    if result.stdout != "started\n":
-        cause = result.stderr.strip() or f"it exited with {result.returncode} and ran nothing"
-        raise SbxError(f"bubblewrap cannot make a sandbox here: {cause}", _NAMESPACE_FIX)
-    able = run([*inside_program("premount"), "--probe", state_directory("cache")]).stdout.split()
-    return "bind" in able, "overlay" in able, try_supervisor("--redirects")
+    if result.stdout == "able\n":
+        return None
+    return result.stderr.strip() or f"it exited with {result.returncode} and ran nothing"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import _stat as stat
 import errno
 import fcntl
-import os
-import stat
+import posix as os
 
-from . import kernel
+from . import kernel, mounts
 from .channel import STREAMS
 
 TYPE_CHECKING = False
@@ -22,6 +22,8 @@ class Confinement:
 
     def __init__(self, setup: dict[str, Any]) -> None:
         kernel.forbid_tracing()
+        if "view" in setup:
+            mounts.enter(*setup["view"])
         for path, device, inode in setup["identities"]:
             status = os.lstat(path)
             if (status.st_dev, status.st_ino) != (device, inode):
@@ -42,13 +44,12 @@ class Confinement:
             from . import supervisor
 
             self.supervisor = supervisor.Supervisor(setup["supervisor"], is_session="session" in setup)
-        # Root owns the host's device nodes and /proc entries, and needs no capability to chmod them.
-        for mount in filter(os.path.exists, setup.get("seal", ())):
-            kernel.make_read_only(mount, recursive=False)
+        for mount in setup.get("seal", ()):
+            if os.access(mount, os.F_OK):
+                kernel.make_read_only(mount)
         if self._on_host:
             kernel.adopt_orphans()
-        if self._on_host or "seal" in setup:
-            kernel.drop_capabilities()  # last: opening a rule's path or a module may need them
+        kernel.drop_capabilities()  # last: opening a rule's path or a module may need them
 
     def enter(self) -> None:
         if self._uses_landlock:

@@ -1,6 +1,6 @@
 """The command's parent. It confines the command, relays signals, and ends the whole tree.
 
-    sbx     setup            go, environment            signal N | signal-all N | (closes)
+    sbx     setup, streams   go, environment            signal N | signal-all N | (closes)
     keeper        ready, port                 started                 exited, status, usage
 
 Nothing runs before `go`, and a closed channel ends everything. So whenever sbx dies, nothing is left.
@@ -8,11 +8,12 @@ Nothing runs before `go`, and a closed channel ends everything. So whenever sbx 
 
 from __future__ import annotations
 
-import os
+import _socket
+import posix as os
 import sys
 import time
 
-from .channel import CONTROL, STREAMS, receive, send
+from .channel import CONTROL, STREAMS, hand_over, receive, send, take_over
 from .children import Reaper, execute, sleep_until, wake_on_children
 from .descendants import is_any_busy, signal_all
 
@@ -21,41 +22,44 @@ if TYPE_CHECKING:
     import signal
     from typing import Any, NoReturn
 
-    from .confine import Confinement
     from .redirects import Redirects
     from .supervisor import Supervisor
 else:
-    import _signal as signal  # `signal` imports enum, which would cost every launch
+    import _signal as signal
+if sys.platform == "linux" or TYPE_CHECKING:
+    from .confine import Confinement
 
 _QUIET_SECONDS, _LONGEST_GRACE_SECONDS = 0.1, 2
 
 
 def main() -> None:
-    for descriptor in (CONTROL, *STREAMS):
-        os.set_inheritable(descriptor, False)
+    os.set_inheritable(CONTROL, False)
+    control = _socket.socket(fileno=CONTROL)
     try:
-        _keep()
+        _keep(control)
     except OSError as error:
         send(CONTROL, "failed", f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
     finally:
         os._exit(0)
 
 
-def _keep() -> None:
+def _keep(control: _socket.socket) -> None:
     kind, *body = receive(CONTROL)
     if kind != "setup":
         return
     setup = body[0]
     # One by one, since a Python built without close_range would try every number of a range.
     for descriptor in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
-        if descriptor > STREAMS[-1] and descriptor not in setup["pipes"]:
+        if descriptor > CONTROL and descriptor not in setup["pipes"]:
             os.closerange(descriptor, descriptor + 1)  # unlike close, it passes over the listing's own
+    if tuple(take_over(control)) != STREAMS:
+        raise OSError(0, "the command's streams did not arrive")
     if setup["new_session"]:
         _leave_terminal()
     confinement = _prepare(setup)
     supervisor = confinement.supervisor if confinement else None
-    redirects = _hand_over_channels(setup["services"], supervisor) if "services" in setup else None
-    port = _hand_over_listener(supervisor) if setup["proxy"] else None
+    redirects = _hand_over_channels(control, setup["services"], supervisor) if "services" in setup else None
+    port = _hand_over_listener(control, supervisor) if setup["proxy"] else None
     send(CONTROL, "ready", port)
     kind, *body = receive(CONTROL)
     if kind != "go":
@@ -112,39 +116,36 @@ def _new_group() -> int:
 def _prepare(setup: dict[str, Any]) -> Confinement | None:
     if "seatbelt" in setup:
         return None  # the setup's program is sandbox-exec
-    from .confine import Confinement
-
     return Confinement(setup)
 
 
-def _hand_over_channels(setup: dict[str, Any], supervisor: Supervisor | None) -> Redirects:
-    import _socket
-
-    from .redirects import Redirects, hand_over
+def _hand_over_channels(
+    control: _socket.socket, setup: dict[str, Any], supervisor: Supervisor | None
+) -> Redirects:
+    from .redirects import Redirects
 
     redirects = Redirects(setup)
     if supervisor:
         supervisor.redirects = redirects
     send(CONTROL, "channels")
-    control = _socket.socket(fileno=CONTROL)
     hand_over(control, b".", *redirects.for_sbx)
-    control.detach()
     for descriptor in redirects.for_sbx:
         os.close(descriptor)
     return redirects
 
 
-def _hand_over_listener(supervisor: Supervisor | None) -> int:
+def _hand_over_listener(control: _socket.socket, supervisor: Supervisor | None) -> int:
     """The proxy's socket must be made here, in the sandbox's network. sbx then serves it."""
-    import socket
-
-    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        if supervisor:
-            supervisor.trust(listener)
-        with socket.socket(fileno=os.dup(CONTROL)) as control:
-            send(CONTROL, "listener")
-            socket.send_fds(control, [b"."], [listener.fileno()])
-        return int(listener.getsockname()[1])
+    listener = _socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(1024)
+    if supervisor:
+        supervisor.trust(listener)
+    send(CONTROL, "listener")
+    hand_over(control, b".", listener.fileno())
+    port: int = listener.getsockname()[1]
+    listener.close()
+    return port
 
 
 def _fork_apart() -> int:

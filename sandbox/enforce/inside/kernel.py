@@ -1,16 +1,19 @@
 """The Linux calls that Python does not wrap."""
 
-import _ctypes  # `ctypes` would cost every launch 3 ms more
+import _ctypes
+import _struct as struct
 import errno
-import os
-import struct
+import posix as os
 
 # Calls added since Linux 5.1 have one number on every architecture.
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
 _LANDLOCK_ASK_VERSION = _LANDLOCK_PATH_BENEATH = 1
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 22, 36, 38
 _PR_SET_NAME, _PR_CAPBSET_DROP = 15, 24
-_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_READ_ONLY = 442, -100, 0x8000, 1
+_OPEN_TREE, _MOVE_MOUNT, _OPENAT2, _MOUNT_SETATTR = 428, 429, 437, 442
+_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
+_OPEN_TREE_CLONE, _MOVE_MOUNT_EMPTY_PATHS, _RESOLVE_NO_SYMLINKS = 0x1, 0x4 | 0x40, 0x4
+READ_ONLY = 0x1
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _SOL_SOCKET, _SO_ATTACH_FILTER, _SO_LOCK_FILTER = 1, 26, 44
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -127,13 +130,34 @@ def drop_capabilities() -> None:
     call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
 
 
-def make_read_only(mount: str, *, recursive: bool) -> None:
-    attributes = struct.pack("Q24x", _MOUNT_READ_ONLY)  # struct mount_attr
-    flags = _AT_RECURSIVE if recursive else 0
+def open_without_links(path: str) -> int:
+    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    return call("syscall", _OPENAT2, _AT_FDCWD, _encoded(path), how, len(how))
+
+
+def bind(source: int, target: int, flags: int) -> None:
+    """With the mounts beneath it. They all have the `flags` before anything can see them."""
+    whole = _AT_EMPTY_PATH | _AT_RECURSIVE
+    tree = call("syscall", _OPEN_TREE, source, b"", _OPEN_TREE_CLONE | os.O_CLOEXEC | whole)
+    _restrict_mount(tree, b"", whole, flags)
+    call("syscall", _MOVE_MOUNT, tree, b"", target, b"", _MOVE_MOUNT_EMPTY_PATHS)
+    os.close(tree)
+
+
+def make_read_only(mount: str) -> None:
     try:
-        call("syscall", _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(mount), flags, attributes, len(attributes))
+        _restrict_mount(_AT_FDCWD, _encoded(mount), 0, READ_ONLY)
     except OSError as error:
         raise OSError(error.errno, f"it cannot be made read-only ({error.strerror})", mount) from None
+
+
+def _restrict_mount(directory: int, path: bytes, lookup: int, flags: int) -> None:
+    attributes = struct.pack("Q24x", flags)  # struct mount_attr
+    call("syscall", _MOUNT_SETATTR, directory, path, lookup, attributes, len(attributes))
+
+
+def _encoded(path: str) -> bytes:
+    return path.encode(errors="surrogateescape")
 
 
 def forbid_tracing() -> None:

@@ -16,7 +16,7 @@ class _Loaded(ctypes.Structure):
 
 
 def main() -> None:
-    for module in ("inside.keeper", "inside.confine", "inside.session", "socket"):
+    for module in ("inside.keeper", "inside.session", "inside.supervisor"):
         importlib.import_module(module)
     libc = ctypes.CDLL(None)
     libc.getauxval.restype = ctypes.c_ulong

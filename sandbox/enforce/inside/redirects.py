@@ -11,10 +11,10 @@ import _thread
 import errno
 import os
 import struct
-import sys
 
 from . import kernel, listeners
 from .calls import Call, Held, as_int, details_of, failure
+from .channel import hand_over
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,11 +33,6 @@ def host_of(address: bytes) -> bytes:
 def is_loopback(host: bytes) -> bool:
     """The unspecified address counts: connecting to it means this host."""
     return (len(host) == 4 and host[0] == 127) or host in (bytes(4), bytes(16), bytes(15) + b"\1")
-
-
-def hand_over(channel: _socket.socket, message: bytes, *descriptors: int) -> None:
-    rights = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in descriptors)
-    channel.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)] if rights else [])
 
 
 class Redirects:

@@ -14,12 +14,11 @@ from __future__ import annotations
 import _socket
 import fcntl
 import os
-import struct
 import termios
 import time
 
 from . import kernel
-from .channel import receive, send
+from .channel import receive, send, take_over
 from .children import Reaper, as_a_shell_would, execute, sleep_until, wake_on_children
 from .descendants import descendants, signal_each
 
@@ -56,7 +55,7 @@ def serve(*, has_landlock: bool) -> NoReturn:
     keepers: set[int] = set()
     while True:
         if 0 in sleep_until([0, woken], woken, None):
-            if not (channels := _take_descriptors(requests)):
+            if not (channels := take_over(requests)):
                 os._exit(0)
             try:
                 if (keeper := os.fork()) == 0:
@@ -88,11 +87,6 @@ def _reap(keepers: set[int]) -> bool:
             was_killed |= status != 0
 
 
-def _take_descriptors(channel: _socket.socket) -> list[int]:
-    rights = channel.recvmsg(1, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)[1]
-    return [descriptor for _, _, data in rights for (descriptor,) in struct.iter_unpack("i", data)]
-
-
 def _become_keeper(channel: int, unwanted: tuple[int, ...], has_landlock: bool) -> NoReturn:
     """It keeps one tree at a time, and takes another command only once that tree is gone."""
     status = 1
@@ -109,7 +103,7 @@ def _become_keeper(channel: int, unwanted: tuple[int, ...], has_landlock: bool) 
             if (message := receive(channel))[0] == "closed":
                 break
             # Anything else is a signal that came after its command's end.
-            if message[0] == "run" and not _keep(channel, message[1], _take_descriptors(socket), woken):
+            if message[0] == "run" and not _keep(channel, message[1], take_over(socket), woken):
                 break
         status = 0
     except OSError as error:

@@ -13,14 +13,14 @@ import errno
 import fcntl
 import os
 import select
-import sys
 
 from . import kernel, metadata, truncation
 from .calls import AT_FDCWD, Call, Held, details_of
+from .channel import hand_over
 from .devices import SharedMemory, open_terminal
 from .ipc import Objects
 from .listeners import cookie_of
-from .redirects import Redirects, hand_over
+from .redirects import Redirects
 from .sockets import Sockets
 
 TYPE_CHECKING = False
@@ -59,11 +59,11 @@ class Supervisor:
     def start(self) -> None:
         """In the keeper, once the command has started."""
         self._theirs.close()
-        for _, _, rights in self._ours.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
+        for listener in take_over(self._ours):
             if not self._plan["has_namespaces"]:
                 self._sockets = Sockets(self._trusted, self._writable, self.redirects)
                 self._memory = SharedMemory(*self._plan["shared_memory"])
-            _thread.start_new_thread(self._serve, (int.from_bytes(rights, sys.byteorder),))
+            _thread.start_new_thread(self._serve, (listener,))
 
     def finish(self) -> list[str]:
         """Once the run is over. Returns the limits of this backend that it has met."""

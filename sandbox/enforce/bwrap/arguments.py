@@ -1,0 +1,44 @@
+"""bubblewrap's command lines."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from sandbox.enforce.base import INSIDE, inside_program
+from sandbox.enforce.bwrap.interpreter import SYSTEM, keeper_python
+from sandbox.enforce.inside.channel import HOST
+from sandbox.plan.model import OWN
+
+_ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1"]
+# Root owns the host's devices and /proc entries. Its keeper makes them read-only, then drops these.
+_TO_SEAL = ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]
+
+
+def isolation() -> list[str]:
+    return _ISOLATION + (_TO_SEAL if os.geteuid() == 0 else [])
+
+
+def own_directories(devices: Iterable[tuple[str, str]] = (), *, closed: bool = False) -> list[str]:
+    """If /dev is to be `closed` by a read-only mount, /dev/shm needs one of its own."""
+    arguments = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", OWN]
+    arguments += [word for pair in devices for word in ("--dev-bind", *pair)]
+    return arguments + (["--tmpfs", "/dev/shm"] if closed else [])
+
+
+def program_inside(module: str) -> tuple[list[str], list[str]]:
+    """The arguments that mount a module of inside/ with its Python, and the last ones, which start it."""
+    files, python = keeper_python()
+    start = inside_program(module, python=python, directory=f"{OWN}/inside")
+    return ["--ro-bind", INSIDE, f"{OWN}/inside", *files], ["--chdir", "/", *start]
+
+
+def for_mounting(bwrap: str, module: str, own: Sequence[str]) -> list[str]:
+    """The argv that starts a module where inside/mounts.py can work. No Plan bears on it."""
+    # They hold in the new user namespace alone, and the keeper drops them before the command exists.
+    argv = [bwrap, *_ISOLATION, "--cap-add", "ALL", "--bind", "/", HOST]
+    for path in filter(os.path.exists, (path.rstrip("/") for path in SYSTEM)):
+        # Read-only, since the keeper's own program stays open, and /proc names it.
+        real = os.path.realpath(path)
+        is_bound = real != path and f"{real}/".startswith(SYSTEM)
+        argv += ["--symlink" if is_bound else "--ro-bind", real, path]
+    files, start = program_inside(module)
+    return [*argv, "--symlink", f"{HOST}/etc", "/etc", *own, *files, *start]

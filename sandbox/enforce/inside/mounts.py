@@ -1,0 +1,98 @@
+"""Make a Plan's mounts from inside bubblewrap's namespaces, and leave the host behind.
+
+bubblewrap mounts before the keeper starts, which would then have to wait for the Plan. It also needs time
+quadratic in the number of its binds, and before 0.11 it has no overlays. So it starts the keeper in a small
+root, with the host's tree at HOST. Of that root, `enter` keeps only the directories that bubblewrap filled.
+"""
+
+import errno
+import posix as os
+from _stat import S_IFREG, S_ISDIR
+
+from . import kernel
+from .channel import HOST
+from .kernel import call
+
+_ROOT = "/root"
+_NEW_MOUNT_NAMESPACE, _MNT_DETACH = 0x20000, 0x2
+# The same bits for mount(2) as for mount_setattr(2).
+_READ_ONLY, _NO_SUID_OR_DEVICES = kernel.READ_ONLY, 0x2 | 0x4
+
+Identity = tuple[int, int]
+Mount = tuple[str, str, bool, Identity | None, bool]  # as in plan/model.py
+
+
+def enter(mounts: list[Mount], own: tuple[str, ...], skeleton: str, layers: str) -> None:
+    """The first of the `mounts` is the root. `own` are the directories that bubblewrap has filled."""
+    call("unshare", _NEW_MOUNT_NAMESPACE)  # bubblewrap's belongs to an outer user namespace
+    os.mkdir(_ROOT)
+    for source, target, *_ in mounts:
+        if target.startswith(tuple(f"{path}/" for path in own)):
+            _make_mount_point(target, is_directory=S_ISDIR(os.stat(HOST + source).st_mode))
+    for source, target, writable, identity, layered in mounts:
+        place = _ROOT + target
+        if layered and writable:
+            _writable_overlay(HOST + source, HOST + layers, _open(HOST + target, identity), place)
+        elif layered:
+            lower = _open(HOST + source, identity)
+            _overlay(place, _READ_ONLY, "lowerdir={}:{}", _open(HOST + skeleton + target), lower)
+        else:
+            _bind(HOST + source, place, _NO_SUID_OR_DEVICES | (0 if writable else _READ_ONLY))
+        for path in own if target == "/" else ():
+            _bind(path, _ROOT + path, 0)
+    os.chdir(_ROOT)
+    call("pivot_root", b".", b".")  # this lays the old root on top of the new one
+    call("umount2", b".", _MNT_DETACH)
+    os.chdir("/")
+
+
+def _make_mount_point(path: str, *, is_directory: bool) -> None:
+    """Called before any mount, so that it is never made in a tree of the host's."""
+    if os.access(path, os.F_OK):
+        return
+    _make_mount_point(path.rpartition("/")[0], is_directory=True)
+    if is_directory:
+        os.mkdir(path, 0o755)
+    else:
+        os.mknod(path, S_IFREG | 0o444)
+
+
+def _open(path: str, identity: Identity | None = None) -> int:
+    """An overlay has inodes of its own, so its `identity` cannot be checked later, as a bind's is."""
+    try:
+        descriptor = kernel.open_without_links(path)
+        status = os.fstat(descriptor)
+        if identity in (None, (status.st_dev, status.st_ino)):
+            return descriptor
+        raise OSError(errno.ELOOP, "it is another")
+    except OSError as error:
+        cause = "it was replaced while the sandbox was being made" if error.errno == errno.ELOOP else None
+        name = path.removeprefix(HOST if path.startswith(HOST) else _ROOT)
+        raise OSError(error.errno, cause or os.strerror(error.errno or 0), name) from None
+
+
+def _bind(source: str, place: str, flags: int) -> None:
+    tree, point = _open(source), _open(place)
+    try:
+        kernel.bind(tree, point, flags)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, place.removeprefix(_ROOT)) from None
+    os.close(tree)
+    os.close(point)
+
+
+def _writable_overlay(upper: str, layers: str, lower: int, place: str) -> None:
+    os.mkdir(work := f"{layers}/work-{os.urandom(6).hex()}")  # a volatile mount can use one only once
+    # Without `volatile`, the end of a run would wait for all of the disk's unwritten data.
+    options = "upperdir={},workdir={},lowerdir={}:{},index=off,volatile"
+    _overlay(place, 0, options, *map(_open, (upper, work, f"{layers}/whiteouts")), lower)
+
+
+def _overlay(place: str, flags: int, options: str, *layers: int) -> None:
+    """The `layers` are named by descriptor, since a path could hold the options' commas and colons."""
+    descriptors = (_open(place), *layers)
+    point, *names = (f"/proc/self/fd/{descriptor}" for descriptor in descriptors)
+    options = options.format(*names) + ",userxattr"
+    call("mount", b"overlay", point.encode(), b"overlay", flags | _NO_SUID_OR_DEVICES, options.encode())
+    for descriptor in descriptors:
+        os.close(descriptor)
