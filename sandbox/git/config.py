@@ -20,7 +20,6 @@ _ITEM = r"""(?sx)
   | (?P<key>[A-Za-z][\w-]*)[ \t]*(?:=[ \t]*(?P<value>(?:\\.|"(?:\\.|[^"\\\n])*"|[^"\\\n\#;])*))?
   | [\#;][^\n]*
 """
-_SECRET_WORDS = ("extraheader", "pass", "secret", "token")
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
 
 
@@ -64,20 +63,18 @@ def trusted_places(workspace: str, home: str, disk: Disk) -> Iterator[tuple[str,
 
 def without_secrets(content: bytes) -> bytes:
     """A file of settings, less its logins in URLs, its HTTP headers and its passwords."""
-    text = os.fsdecode(content)
-    has_login = any("://" in word and ("@" in word or "?" in word) for word in text.split())
-    if not has_login and not any(word in text.lower() for word in _SECRET_WORDS):
-        return content  # spares most launches the compiling of the expressions
     import re
 
     from sandbox.git.settings import without_credentials
+    from sandbox.host.secrets import is_secret_in_git
 
     def kept(item: re.Match[str]) -> str:
         is_free_text = (item["key"] or "helper").lower() == "helper"  # a comment, or a script
-        words = (item[0] if is_free_text else item["key"]).lower()
-        return "" if not item["section"] and any(word in words for word in _SECRET_WORDS) else item[0]
+        words = item[0] if is_free_text else item["key"]
+        return "" if not item["section"] and is_secret_in_git(words) else item[0]
 
-    scrubbed = without_credentials(re.sub(_ITEM, kept, plain := text.replace("\r\n", "\n")))
+    plain = os.fsdecode(content).replace("\r\n", "\n")
+    scrubbed = without_credentials(re.sub(_ITEM, kept, plain))
     return content if scrubbed == plain else os.fsencode(scrubbed)
 
 

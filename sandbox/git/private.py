@@ -57,17 +57,19 @@ class PrivateRepository:
         rules: Rules,
         stores: Iterable[str],
         covered: Iterable[str],
+        found: Iterable[str],
         *,
         online: bool,
         has_shell: bool,
     ) -> None:
         """`state` lacks the index. `stores` hold the real objects, as the run sees them.
 
-        git is to ignore the `covered` paths, of which it cannot see all.
+        git is to ignore the `covered` paths, of which it cannot see all, and the untracked repositories
+        among the restricted names that were `found`.
         """
         real, place = self._real, self._real.place
         # As a sparse checkout, so that a merge or a reset leaves alone what the task cannot write.
-        fixed = self._prepare_index(rules)
+        listed, fixed = self._prepare_index(rules)
         closed = unseen.closed_directories(fixed, place.top, rules)
         outside = {closed.get(path.rpartition("/")[0], path) for path in fixed}
         outside.update(
@@ -88,7 +90,8 @@ class PrivateRepository:
             "objects/info/alternates": os.fsencode(lines(stores)),
             "packed-refs": os.fsencode(lines(f"{value} {ref}" for ref, value in packed.items())),
         }
-        contents["info/exclude"] += unseen.patterns([*closed.values(), *covered])
+        nested = unseen.untracked_repositories(listed, place.top, rules, found)
+        contents["info/exclude"] += unseen.patterns([*closed.values(), *covered, *nested])
         if shallow := files.read_small(f"{place.common}/shallow"):
             contents["shallow"] = shallow
         for ref, path in self.real_logs(state).items():
@@ -139,18 +142,19 @@ class PrivateRepository:
         names = (key for key in keys if key == HEAD or key.startswith("refs/heads/"))
         return {name: f"{place.directory if name == HEAD else place.common}/logs/{name}" for name in names}
 
-    def _prepare_index(self, rules: Rules) -> list[str]:
-        """A copy of the real one. Returns the tracked files and submodules that the task cannot write."""
+    def _prepare_index(self, rules: Rules) -> tuple[str, list[str]]:
+        """A copy of the real one. Returns its listing, and what in it the task cannot write."""
         hostile.write(draft := f"{self._room}/index", None)
         with contextlib.suppress(FileNotFoundError):
             files.copy_file(f"{self._real.place.directory}/index", draft)
         index = self._real.index_at(draft)
-        fixed = unseen.tracked_where(index, self._real.place.top, rules, unseen.is_unwritable)
-        fixed += unseen.submodules(index, self._real.place.top, rules)
+        listed = unseen.listing(index)
+        fixed = unseen.tracked_where(listed, self._real.place.top, rules, unseen.is_unwritable)
+        fixed += unseen.submodules(listed, self._real.place.top, rules)
         if os.path.exists(draft):
             index("update-index", "--no-split-index", "--force-write-index")
         unseen.skip(index, fixed)
-        return fixed
+        return listed, fixed
 
     def _place_index(self) -> None:
         with contextlib.suppress(FileNotFoundError), files.parent_of(f"{self.path}/index") as (parent, name):

@@ -26,7 +26,9 @@ class Reader:
         with contextlib.suppress(SbxError):  # git inside will say what is wrong with the repository
             self._real = self._real or RealRepository(self._program, self._place, self._room)
             index = self._real.index_at(path)
-            hidden = unseen.tracked_where(index, self._place.top, self._rules, unseen.is_unseen)
+            hidden = unseen.tracked_where(
+                unseen.listing(index), self._place.top, self._rules, unseen.is_unseen
+            )
             unseen.skip(index, hidden)
             return bool(hidden)
         return False

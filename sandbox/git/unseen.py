@@ -20,28 +20,32 @@ def is_unwritable(cursor: Cursor) -> bool:
     return cursor.access != WRITE
 
 
-def tracked_where(index: Git, top: str, rules: Rules, test: Callable[[Cursor], bool]) -> list[str]:
-    listed = index("ls-files", "-z")
+def listing(index: Git) -> str:
+    """What the next three functions take as `listed`. It stays one text, which is quick to hash."""
+    return index("ls-files", "-z")
+
+
+def tracked_where(listed: str, top: str, rules: Rules, test: Callable[[Cursor], bool]) -> list[str]:
     code = cache.code_beside(__file__), cache.code_beside(access.__file__)
     key = ("tracked", code, top, tuple(rules), test.__name__, digest.sha256(os.fsencode(listed)).hexdigest())
     found, as_files = cache.cached(key, lambda: _passing(split(listed), top, rules, test))
     return sorted([*found, *(p for p in as_files if not os.path.isdir(f"{top}/{p}"))])  # not a submodule
 
 
-def submodules(index: Git, top: str, rules: Rules) -> list[str]:
+def submodules(listed: str, top: str, rules: Rules) -> list[str]:
     """Those whose `.git` file `git: write` hides. git would stop at the empty file that covers one."""
-    places = [os.path.dirname(rule.path) for rule in rules.having(HIDE) if rule.source == "git: write"]
+    places = [os.path.dirname(rule.path) for rule in rules.having(HIDE) if rule.is_gits]
     inner = {place.removeprefix(f"{top}/") for place in places if place.startswith(f"{top}/")}
-    return sorted(inner.intersection(split(index("ls-files", "-z")))) if inner else []
+    return sorted(inner.intersection(split(listed))) if inner else []
 
 
-def untracked_repositories(index: Git, top: str, rules: Rules, found: Iterable[str]) -> list[str]:
+def untracked_repositories(listed: str, top: str, rules: Rules, found: Iterable[str]) -> list[str]:
     """With its `.git` hidden, git would add such a directory's files, or clean them away."""
     markers = [path for path in found if path.endswith("/.git") and is_unseen(rules.cursor(path))]
     places = [path[len(top) + 1 : -len(".git")] for path in markers if path.startswith(f"{top}/")]
     if not (places := list(filter(None, places))):
         return []
-    tracked = "\0" + index("ls-files", "-z").replace("\0", "/\0")
+    tracked = "\0" + listed.replace("\0", "/\0")
     return [place.removesuffix("/") for place in places if f"\0{place}" not in tracked]
 
 

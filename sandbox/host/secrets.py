@@ -49,6 +49,11 @@ def is_secret_setting(key: str) -> bool:
     return bool(re.search(rf"({_LIKELY}|key)(\[\])?$", key, re.IGNORECASE))
 
 
+def is_secret_in_git(text: str) -> bool:
+    """For a key, a comment or a script in git's settings, whose keys run words together, as in `smtppass`."""
+    return bool(re.search(f"{_SURE}|pass|extraheader", text, re.IGNORECASE))
+
+
 def mentions_secret(text: str) -> bool:
     """If not, the text has no secret setting and no login in a URL."""
     return bool(re.search(rf"{_LIKELY}|auth|passw|key|://\S*@", text, re.IGNORECASE))

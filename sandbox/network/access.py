@@ -112,7 +112,6 @@ class Egress:
         self._tell(f"refused a connection to {destination}: {cause}")
 
     def _tell_failure(self, destination: Destination, cause: str) -> None:
-        cause = cause.removeprefix(f"cannot reach {destination}: ")
         self._tell(f"{destination} is granted, but cannot be reached: {cause}")
 
     def _tell(self, message: str) -> None:

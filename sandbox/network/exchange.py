@@ -48,7 +48,7 @@ class Exchange:
             if not self._direct or self._client.http.their_state is not h11.IDLE:  # it speaks HTTP
                 await self._reply(failure.status, str(failure))
             elif failure.status == 502:  # the client sees only a connection that closes
-                self._config.on_failure(self._direct, str(failure))
+                self._config.on_failure(self._direct, failure.cause)
 
     async def _serve(self) -> None:
         if self._direct:

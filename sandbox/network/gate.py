@@ -39,9 +39,9 @@ class ProxyConfig(NamedTuple):
 class Failure(Exception):
     """sbx answers in the host's place, with this status."""
 
-    def __init__(self, status: int, cause: str) -> None:
-        super().__init__(cause)
-        self.status = status
+    def __init__(self, status: int, cause: str, *, unreached: Destination | None = None) -> None:
+        super().__init__(f"cannot reach {unreached}: {cause}" if unreached else cause)
+        self.status, self.cause = status, cause
 
 
 def put_on_record(config: ProxyConfig, record: Record, destination: Destination) -> None:

@@ -64,7 +64,9 @@ class Link:
             if not upstream:
                 self._consider_loopback(ipaddress.ip_address(address))
             return remote
-        raise Failure(502, f"cannot reach {'the upstream proxy' if upstream else self.destination}: {cause}")
+        if upstream:
+            raise Failure(502, f"cannot reach the upstream proxy: {cause}")
+        raise Failure(502, cause, unreached=self.destination)
 
     def _consider_loopback(self, address: Address) -> None:
         listeners, port = self._config.listeners, self.destination.port
@@ -102,7 +104,7 @@ class Link:
         except ssl.SSLCertVerificationError as error:
             cause = f"its certificate is not trusted ({error.verify_message}); sbx follows SSL_CERT_FILE"
             self._config.on_refusal(self.destination, cause)
-            raise Failure(502, f"cannot reach {self.destination}: {cause}") from None
+            raise Failure(502, cause, unreached=self.destination) from None
         except OSError as error:
             cause = getattr(error, "reason", None) or error.strerror or "it timed out"
             raise Failure(502, f"cannot reach {self.destination} by TLS: {cause}") from None

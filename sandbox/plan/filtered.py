@@ -7,4 +7,4 @@ from sandbox.toolchains.settings import without_credentials
 
 def filtered(rule: Rule, name: str, content: bytes) -> bytes:
     """The name alone does not tell the format: git and cargo both have a `config`."""
-    return without_secrets(content) if rule.source.startswith("git: ") else without_credentials(name, content)
+    return without_secrets(content) if rule.is_gits else without_credentials(name, content)

@@ -50,7 +50,7 @@ def repository_rules(
         hidden = [path for path in (marker, place.common) if not is_within(workspace, path)]
         # In what a toolchain adds, such as vendor/, these would show, lead nowhere, and stop git.
         hidden += (f"{inner.top}/.git" for inner in _submodules(place, disk))
-        return [Rule(HIDE, path, (), "git: write", text) for path in hidden]
+        return [Rule(HIDE, path, (), "git: write", text, is_gits=True) for path in hidden]
     if not envelope.git and own.decide(marker).access == NONE:
         return []
     paths = [marker, place.common, *object_stores(place.common, disk)[1:]] if envelope.git else []
@@ -64,7 +64,7 @@ def repository_rules(
             content = disk.content(path) or b""
             if without_secrets(content) != content and own.decide(path).access == NONE:
                 rules.append(Rule(BOUNDARY, path, (), source, path))
-                rules.append(Rule(ADD_READ, path, (), source, path, without_credentials=True))
+                rules.append(Rule(ADD_READ, path, (), source, path, without_credentials=True, is_gits=True))
     return rules
 
 

@@ -48,6 +48,7 @@ class Rule(NamedTuple):
     without_credentials: bool = False
     link: str = ""  # the link by which a restriction came to this place
     beside_manifest: bool = False  # a toolchain's scratch, in a project of that toolchain
+    is_gits: bool = False  # it names a file in one of git's formats, or a git directory
 
     @property
     def path(self) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sandbox.host.lean import Any, NamedTuple
 from sandbox.host.text import printable, shell_line, some_of
+from sandbox.policy.hosts import host_and_port
 from sandbox.records.receipt import Predicate
 
 
@@ -53,7 +54,7 @@ def _connections(connections: list[dict[str, Any]]) -> Iterator[Row]:
     for each in connections:
         failed = "error" in each and "address" not in each
         label = "blocked" if not each["allowed"] else "unreachable" if failed else "connected"
-        hosts[label].add(f"{each['host']}:{each['port']}".removesuffix(":0"))
+        hosts[label].add(host_and_port(each["host"], each["port"]).removesuffix(":0"))
     hosts["unreachable"] -= hosts["connected"]  # it came up in the end
     return (Row(label, some_of(sorted(names), 5)) for label, names in hosts.items() if names)
 

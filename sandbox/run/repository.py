@@ -129,13 +129,12 @@ class History:
             and unseen.is_unseen(cursor := plan.rules.at(path))
             if not cursor.may_gain and cursor.access != WRITE
         ]
-        index = real.index_at(f"{view.place.directory}/index")
-        covered += unseen.untracked_repositories(index, top, plan.rules, plan.search.found)
         private.make(
             base,
             plan.rules,
             (targets.get(store, store) for store in view.stores),
             covered,
+            plan.search.found,
             online=bool(plan.endpoints),
             has_shell=plan.executables is None,
         )

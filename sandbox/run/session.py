@@ -111,7 +111,7 @@ class Session:
                 with closing(os.open("/dev/pts" if has_rules else os.devnull, os.O_PATH)) as terminals:
                     self._running = run.start((), (theirs.fileno(), null, terminals))
             self._environment = _encoded(self._running.environment)
-            self._ground.note_mounts(self.plan)
+            self._ground.note_mounts(self.plan, self._running.covers)
             self._names = NewNames(self.plan, run.sandbox.guard)
             self._cleanup = undo.pop_all()
         if self.plan.host.landlock_abi < OLDEST_ABI:

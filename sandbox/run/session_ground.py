@@ -1,14 +1,11 @@
 """What a session's sandbox was made from. Once the host changes that, a new one would confine differently."""
 
 import os
-import time
 
+from sandbox.enforce.bwrap.watch import CoverWatch
 from sandbox.host.files import closing, is_within, relative_to
-from sandbox.plan.model import LAYERED, WHOLE, Plan, guarded_nodes
-from sandbox.policy.access import WRITE
+from sandbox.plan.model import LAYERED, WHOLE, Plan
 from sandbox.policy.model import POLICY_NAMES, Policy
-
-_SECONDS_TO_REWRITE = 0.05  # git and some editors remove a file, and then write it anew
 
 
 class Ground:
@@ -19,22 +16,18 @@ class Ground:
         paths = [f"{policy.workspace}/{name}" for name in POLICY_NAMES] if policy.is_builtin else policy.files
         self._policy_files = {path: _content(path) for path in paths}
         self._inodes: dict[str, int | None] = {}
-        self._guarded: list[str] = []
+        self._covers: CoverWatch | None = None
 
-    def note_mounts(self, plan: Plan) -> None:
+    def note_mounts(self, plan: Plan, covers: CoverWatch | None) -> None:
         """Under `in_place`, what lies in the workspace is the host's own, or is covered again."""
+        self._covers = covers
         self._inodes = {
-            node.path: _inode(node.path)
+            node.path: inode_of(node.path)
             for node in plan.nodes
             if node.kind in (WHOLE, LAYERED)
             and (node.in_scope or is_within(node.path, plan.workspace))
             and (node.path == plan.workspace or not plan.is_real_tree)
         }
-        self._guarded = [
-            node.path
-            for node in (guarded_nodes(plan.nodes) if plan.layout.covers else ())
-            if node.status and plan.rules.decide(os.path.dirname(node.path)).access == WRITE
-        ]
 
     def policy_change(self) -> str | None:
         for path, content in self._policy_files.items():
@@ -45,18 +38,14 @@ class Ground:
     def replacement(self) -> str | None:
         """A mount or a Landlock rule stays with the old one, so a command would work on that unawares."""
         for path, inode in self._inodes.items():
-            if _inode(path) != inode:
+            if inode_of(path) != inode:
                 return f"the host removed or replaced {relative_to(path, self._workspace)}"
         return None
 
     def removal(self) -> str | None:
         """A guarded name takes its mount along. One that a command then made would pass for the old."""
-        for path in self._guarded:
-            if not os.path.lexists(path):
-                time.sleep(_SECONDS_TO_REWRITE)
-                if not os.path.lexists(path):
-                    return f"the host removed {relative_to(path, self._workspace)}, which was guarded"
-        return None
+        path = self._covers.removed() if self._covers else None
+        return path and f"the host removed {relative_to(path, self._workspace)}, which was guarded"
 
 
 def _content(path: str) -> bytes | None:
@@ -67,7 +56,7 @@ def _content(path: str) -> bytes | None:
         return None
 
 
-def _inode(path: str) -> int | None:
+def inode_of(path: str) -> int | None:
     try:
         return os.lstat(path).st_ino
     except OSError:

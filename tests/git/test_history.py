@@ -100,6 +100,7 @@ def test_a_reader_gets_the_settings_without_their_credentials(on_each_backend):
     host(project, f"git remote add origin https://ada:{SECRET}@example.com/x.git")
     for place in (".", "libs/one"):
         host(project, f"git -C {place} config http.https://example.com/.extraHeader 'Basic {SECRET}'")
+    host(project, f"git config sendemail.smtppass {SECRET}; git config review.apikey {SECRET}")
     search = f"grep -Rsh {SECRET} .git/ {project.workspace}/.git/config"
     result = project.sh(f"git status -s; git remote get-url origin; git -C libs/one ls-files; {search}")
     assert result.stdout == "https://example.com/x.git\nx\n" and "warning" not in result.stderr

@@ -17,6 +17,7 @@ from sandbox.plan.planner import current_nodes
 from sandbox.policy.access import GRANT_READ, GRANT_WRITE
 from sandbox.run.launch import Run
 from sandbox.run.sandbox import Sandbox
+from sandbox.run.session_ground import inode_of
 from sandbox.run.writes import Synced
 
 _NEXT_STEP = {
@@ -38,7 +39,7 @@ class FileSandbox:
         self._current.callback(lambda: self._worker.close())
         plan = sandbox.plan
         self._bound = {
-            node.path: node.status.st_ino if node.status else _inode(node.path)
+            node.path: node.status.st_ino if node.status else inode_of(node.path)
             for node in plan.nodes
             if node.kind == WHOLE and (node.in_scope or is_within(node.path, plan.workspace))
         }
@@ -95,7 +96,7 @@ class FileSandbox:
             self._worker = Worker(self._run, sandbox)
         if sandbox.plan.layout.snapshot:
             return  # it was approved as it is
-        if any(_inode(place) != was for place, was in self._bound.items()):
+        if any(inode_of(place) != was for place, was in self._bound.items()):
             self._renew()
             return
         sandbox.mirror.refresh(path)
@@ -121,10 +122,3 @@ class FileSandbox:
 
     def close(self) -> None:
         self._current.close()
-
-
-def _inode(path: str) -> int | None:
-    try:
-        return os.lstat(path).st_ino
-    except OSError:
-        return None

@@ -21,6 +21,7 @@ _IN_GONE = 0x40 | 0x200  # moved away, or deleted
 _SECONDS_TO_REWRITE = 1  # git and some editors remove a file, and then write it anew
 _EVENT = struct.Struct("iIII")
 _MOST_AT_ONCE = 200
+_MOST_READ = 1 << 20  # bytes of events, so that a flood of them cannot put the covers off
 
 
 class CoverWatch:
@@ -43,9 +44,11 @@ class CoverWatch:
         self._pins = [node.path for node in plan.nodes if node.kind == PARENT and node.access == WRITE]
         self._watched: dict[int, str] = {}
         self._busy, self._open = _thread.allocate_lock(), _thread.allocate_lock()
+        self._reading = _thread.allocate_lock()  # for the events, and what is noted of them
         self._wake: int | None = None
+        self._rules = plan.rules
         try:
-            self._events = call("inotify_init1", os.O_CLOEXEC)
+            self._events = call("inotify_init1", os.O_CLOEXEC | os.O_NONBLOCK)
             self._watch()
         except OSError as error:
             raise SbxError(
@@ -66,6 +69,21 @@ class CoverWatch:
         stop, self._wake = os.pipe()
         self._busy.acquire()
         _thread.start_new_thread(self._follow, (stop,))
+
+    def removed(self) -> str | None:
+        """A guarded name that is gone with its mount, where a command could make it. Waits for a rewrite."""
+        while self._catch_up():
+            gone = [
+                path
+                for path in self._gone_since.copy()
+                if not os.path.lexists(path) and self._rules.decide(os.path.dirname(path)).access == WRITE
+            ]
+            if not gone:
+                break
+            if path := next(filter(self._has_been_gone, gone), None):
+                return path
+            time.sleep(_SECONDS_TO_REWRITE / 50)
+        return None
 
     def close(self) -> None:
         if not self._open.acquire(blocking=False):
@@ -88,21 +106,36 @@ class CoverWatch:
         waiting = select.poll()
         for descriptor in (stop, self._events):
             waiting.register(descriptor, select.POLLIN)
-        try:
-            is_last = False
-            while not is_last and self._events in (ready := dict(waiting.poll())):
-                is_last = stop in ready
-                if orders := self._affected(os.read(self._events, 1 << 16)):
-                    for path in self._cover(orders):
-                        self._note_return(path)
-        except Exception as error:  # whatever it is, the command must not go on without its covers
-            self.failure = f"the run was ended, since what the host replaced cannot be covered: {error}"
-            self._process.kill()
-        finally:
+        is_last = False
+        while not is_last:
+            is_last = stop in dict(waiting.poll())
+            is_last |= not self._catch_up()
+        with self._reading:
+            events, self._events = self._events, -1
             self.remade.update(filter(self._has_been_gone, self._gone_since))  # the last return may be unseen
-            self._busy.release()
-            os.close(stop)
-            os.close(self._events)  # slow, so nobody waits for it
+        self._busy.release()
+        os.close(stop)
+        os.close(events)  # slow, so nobody waits for it
+
+    def _catch_up(self) -> bool:
+        """See to all that has happened so far. Returns whether the watch goes on."""
+        with self._reading:
+            if self.failure or self._events < 0:
+                return False
+            try:
+                events = b""
+                with contextlib.suppress(BlockingIOError):
+                    while len(events) < _MOST_READ:
+                        events += os.read(self._events, 1 << 16)
+                for path in self._cover(self._affected(events)):
+                    self._note_return(path)
+            except Exception as error:  # whatever it is, the command must not go on without its covers
+                self.failure = f"the run was ended, since what the host replaced cannot be covered: {error}"
+                self._process.kill()
+            return not self.failure
+
+    def _note_gone(self, paths: Iterable[str]) -> None:
+        self._gone_since = dict.fromkeys(paths, time.monotonic()) | self._gone_since
 
     def _note_return(self, path: str) -> None:
         self.replaced.add(path)
@@ -122,17 +155,18 @@ class CoverWatch:
             path = f"{self._watched.get(watch)}/{name}"
             if mask & _IN_GONE:
                 if path in self._orders or path in self._directories:
-                    gone = (each for each in self._orders if is_within(each, path))
-                    self._gone_since = dict.fromkeys(gone, time.monotonic()) | self._gone_since
+                    self._note_gone(each for each in self._orders if is_within(each, path))
                 continue
             if path in self._orders:
                 self._note_return(path)
             if mask & _IN_Q_OVERFLOW:
                 places.add("/")
+                self._note_gone(each for each in self._orders if not os.path.lexists(each))
             elif path in self._orders or path in self._directories:
                 places.add(path)
-        if places:
-            self._watch()
+        if not places:
+            return []
+        self._watch()
         orders = [*(letter + path for path, letter in self._orders.items()), *(f"p{it}" for it in self._pins)]
         return [order for order in orders if any(is_within(order[1:], place) for place in places)]
 
