@@ -88,7 +88,8 @@ class _Comparison:
         ):
             return
         if origin and origin.node.kind not in (COPY, SPLIT):
-            if not now or now.st_ino != origin.copy[1]:
+            may_go = origin.node.access == NONE and not origin.host  # it stands in for a hidden `.git`
+            if (now.st_ino != origin.copy[1]) if now else not may_go:
                 self.discarded.append(path)
         elif parent is not None and now and self._is_stand_in(now, name, parent, origin):
             self.discarded.append(path)

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 
 from sandbox.git import hostile, settings, sparing, unseen
+from sandbox.git.nested import StandIns
 from sandbox.git.program import lines, make_repository, split
 from sandbox.git.repository import Repository
 from sandbox.git.state import (
@@ -26,6 +27,7 @@ from sandbox.policy.access import GUARD, KEEP_READ_ONLY, Rules
 
 _USERS_RULES = {"core.excludesfile": ("ignore", "exclude"), "core.attributesfile": ("attributes",) * 2}
 _FIXED = [("core.bare", "false"), ("gc.auto", "0"), ("maintenance.auto", "false")]
+_FIXED += [("diff.ignoresubmodules", "dirty"), ("fetch.recursesubmodules", "no")]  # they are stand-ins
 _LOG_ENTRY = r"(?m)^[0-9a-f]{40,64} [0-9a-f]{40,64} [^\0\n]*> \d+ [-+]\d{4}(?:\t[^\0\n]*)?\n"
 _MOST_COMPARED = 100  # branches
 _SPARSE = [("core.sparsecheckout", "true"), ("sparse.expectfilesoutsideofpatterns", "true")]
@@ -58,14 +60,15 @@ class PrivateRepository:
         stores: Iterable[str],
         covered: Iterable[str],
         found: Iterable[str],
+        stand_ins: StandIns,
         *,
         online: bool,
         has_shell: bool,
     ) -> None:
         """`state` lacks the index. `stores` hold the real objects, as the run sees them.
 
-        git is to ignore the `covered` paths, of which it cannot see all, and the untracked repositories
-        among the restricted names that were `found`.
+        git is to ignore the `covered` paths, of which it cannot see all. Nested repositories are among
+        the restricted names that were `found`.
         """
         real, place = self._real, self._real.place
         # As a sparse checkout, so that a merge or a reset leaves alone what the task cannot write.
@@ -90,16 +93,21 @@ class PrivateRepository:
             "objects/info/alternates": os.fsencode(lines(stores)),
             "packed-refs": os.fsencode(lines(f"{value} {ref}" for ref, value in packed.items())),
         }
-        nested = unseen.untracked_repositories(listed, place.top, rules, found)
-        contents["info/exclude"] += unseen.patterns([*closed.values(), *covered, *nested])
+        for path in unseen.submodules(listed, place.top, rules):
+            stand_ins.for_submodule(path)
+        nested = set(unseen.untracked_repositories(listed, place.top, rules, found))
+        known = set(filter(stand_ins.for_clone, nested))
+        contents[sparing.NESTED] = unseen.patterns(known)
+        contents["info/exclude"] += unseen.patterns([*closed.values(), *covered, *nested - known])
         if shallow := files.read_small(f"{place.common}/shallow"):
             contents["shallow"] = shallow
         for ref, path in self.real_logs(state).items():
             if log := hostile.read(path):
                 contents[f"logs/{ref}"] = os.fsencode(settings.without_credentials(os.fsdecode(log)))
         chosen = [*real.format, *settings.for_a_run(real.settings), *_FIXED]
-        if is_sparse or (has_shell and self._may_meet_unwritable(state, rules, online)):
-            chosen += _SPARSE if is_sparse else _SPARSE + sparing.SETTINGS
+        spares = has_shell and not is_sparse and self._may_meet_unwritable(state, rules, online)
+        chosen += _SPARSE if is_sparse or spares else []
+        chosen += sparing.settings(stand_ins.seen_at, is_sparse=spares, has_nested=has_shell and bool(known))
         make_repository(self.path, chosen, contents | sparing.FILES)
         self._logged = {ref: self.log_of(ref) for ref in self.real_logs(state)}
         self._place_index()

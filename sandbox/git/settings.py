@@ -17,6 +17,7 @@ _FOR_A_RUN = r"""(?x)
     core\.(hookspath|whitespace|commentchar|quotepath|abbrev)
   | filter\..+\.(clean|smudge|process|required)
   | remote\..+\.(promisor|partialclonefilter)
+  | submodule\.(active|.+\.(url|active))
   | init\.defaultbranch | pull\.(rebase|ff) | push\.(default|autosetupremote) | fetch\.prune
   | merge\.(ff|conflictstyle) | rebase\.(autostash|autosquash) | branch\.autosetup(merge|rebase)
   | status\.showuntrackedfiles | diff\.(renames|algorithm) | commit\.cleanup

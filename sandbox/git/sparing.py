@@ -1,10 +1,22 @@
-"""What git runs inside as it reads its index, so that the sparse checkout of `git: write` costs no file.
+"""What git runs inside as it reads its index, so that what `git: write` has it pass over costs no file.
 
 In a sparse checkout git overwrites an untracked file that is in its way. But it is one only while it has
 patterns, so the hook grants them only if nothing that git could check out meets such a file.
+It overwrites an ignored file too, so a nested repository is ignored by `git add` alone.
 """
 
+import shlex
+
 UNWRITABLE = "info/unwritable"  # the patterns
+NESTED = "info/nested"  # those for the nested repositories
+
+# The first word that is no option names git's command.
+_IGNORE = r"""ignore() {
+  case $(tr '\0' '\n' < /proc/$PPID/cmdline | sed -nE '1d; /^-[cC]$/{N;d;}; /^-/d; p; q') in
+    add|stage) cp "$1" "$1.ignored";;
+    *) : > "$1.ignored";;
+  esac
+}; ignore """
 
 # It always fails, which tells git that there is no monitor of files.
 _HOOK = """spare() {
@@ -79,5 +91,13 @@ printf '%s\n' "sbx: git: the stash changes $paths, which the task may not write.
   "To take that change into the index alone, first run: git reset $stash -- $paths"
 """
 
-SETTINGS = [("core.fsmonitor", _HOOK), ("core.fsmonitorhookversion", "2")]
 FILES = {"info/clear.sh": _CLEAR.encode(), "info/stash.sh": _STASH.encode()}
+
+
+def settings(directory: str, *, is_sparse: bool, has_nested: bool) -> list[tuple[str, str]]:
+    """For the git directory that the command finds at `directory`."""
+    hook, chosen = _HOOK if is_sparse else "false", [("core.fsmonitorhookversion", "2")]
+    if has_nested:
+        hook = f"{_IGNORE}{shlex.quote(f'{directory}/{NESTED}')} 2>/dev/null\n{hook}"
+        chosen.append(("core.excludesfile", f"{directory}/{NESTED}.ignored"))
+    return [("core.fsmonitor", hook), *chosen] if is_sparse or has_nested else []

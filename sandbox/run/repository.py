@@ -12,6 +12,7 @@ from sandbox.enforce.base import Places
 from sandbox.enforce.skeleton import Skeleton
 from sandbox.git import remotes, settings, unseen
 from sandbox.git.exchange import Exchange
+from sandbox.git.nested import StandIns
 from sandbox.git.private import PrivateRepository
 from sandbox.git.program import GitFailed, config_text
 from sandbox.git.reader import Reader
@@ -24,6 +25,7 @@ from sandbox.host.state import run_records
 from sandbox.host.text import say
 from sandbox.plan.model import (
     COPIED,
+    COVER,
     GIT,
     INDEX,
     MIRROR,
@@ -36,7 +38,7 @@ from sandbox.plan.model import (
     Node,
     Plan,
 )
-from sandbox.policy.access import READ, WRITE
+from sandbox.policy.access import NONE, READ, WRITE
 from sandbox.records import audit
 
 _SECONDS_BETWEEN_LOOKS = 0.15
@@ -100,15 +102,28 @@ def _show_index(place: Repository, path: str, private: str, skeleton: Skeleton) 
     _replace(skeleton, marker, lambda copy: os.symlink(private, copy))
 
 
-def _replace(skeleton: Skeleton, path: str, make: Callable[[str], object]) -> None:
-    """Put something of sbx's own in the skeleton, where it will not pass for the command's work."""
+def _replace(skeleton: Skeleton, path: str, make: Callable[[str], object], access: str = READ) -> None:
+    """Put something of sbx's own in the skeleton, where it will not pass for the command's work.
+
+    Only with no `access` may the command remove it.
+    """
     copy = skeleton.root + path
     os.makedirs(os.path.dirname(copy), exist_ok=True)
     with files.writable_directory(os.path.dirname(copy)):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(copy)
         make(copy)
-    skeleton.record(Node(path, WHOLE, READ, None, None), os.lstat(copy), None)
+    skeleton.record(Node(path, WHOLE, access, None, None), os.lstat(copy), None)
+
+
+def _room_for(marker: str, skeleton: Skeleton) -> str | None:
+    """The cover of a hidden `.git`, or a new file where a split directory leaves it out."""
+    if origin := skeleton.origins.get(marker):
+        return skeleton.root + marker if origin.node.kind == COVER else None
+    if not (above := skeleton.origins.get(os.path.dirname(marker))) or above.node.kind != SPLIT:
+        return None
+    _replace(skeleton, marker, _touch, NONE)
+    return skeleton.root + marker
 
 
 class History:
@@ -129,12 +144,14 @@ class History:
             and unseen.is_unseen(cursor := plan.rules.at(path))
             if not cursor.may_gain and cursor.access != WRITE
         ]
+        seen_at = private.path if is_copy else targets[PRIVATE]
         private.make(
             base,
             plan.rules,
             (targets.get(store, store) for store in view.stores),
             covered,
             plan.search.found,
+            StandIns(real, private.path, seen_at, lambda marker: _room_for(marker, skeleton)),
             online=bool(plan.endpoints),
             has_shell=plan.executables is None,
         )

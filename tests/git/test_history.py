@@ -114,10 +114,29 @@ def test_git_passes_over_submodules_and_nested_repositories(on_each_backend):
     host(project, f"git clone -q {project.root}/lib nested")
     script = """set -e; git clean -qfd; git switch -qc topic; echo 1 >> src/a.txt; git add -A; git commit -qm1
     echo 2 >> src/a.txt; git stash -q; git switch -q main; git merge -q topic; git stash pop -q
-    git commit -qam two; git reset -q HEAD~; git status -s"""
-    assert ok(project.sh(script)) == " M src/a.txt\n"
+    git commit -qam two; git reset -q HEAD~; git status -s
+    git submodule update --init --recursive; git submodule status libs/one"""
+    commit = host(project, "git rev-parse HEAD", project / "libs/one")
+    assert ok(project.sh(script)) == f" M src/a.txt\n?? nested/\n {commit} libs/one ()\n"
     assert host(project, "git diff --name-only HEAD~; git ls-files -t libs") == "src/a.txt\nH libs/one"
     assert (project / "nested/x").exists()
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_git_spares_the_files_of_a_nested_clone(project, in_place):
+    repository(project, in_place=in_place)
+    project.write({"nested/x": "vendored"})
+    host(project, "git switch -qc old; git add nested; git commit -qm vendored; git switch -q main")
+    host(project, "git init -q nested; printf unsaved > nested/x")
+    script = "git -C . add -A && git clean -fdx && git stash -aq && ! git switch old && ! git -C nested add x"
+    result = project.sh(script)
+    assert not result.returncode and "would be overwritten" in result.stderr, result.stderr
+    assert (
+        "sbx-hides-nested-repositories" in result.stderr and (project / "nested/x").read_text() == "unsaved"
+    )
+    if not in_place:
+        ok(project.sh("rm -r nested"))
+        assert [path.name for path in (project / "nested").iterdir()] == [".git"]
 
 
 PLANT = 'git update-index --add --cacheinfo "100644,$(echo evil | git hash-object -w --stdin),{}"'
