@@ -161,7 +161,7 @@ def refuse_included_task(policy: Policy, task: str) -> None:
     if task in policy.tasks and policy.locate(line := policy.tasks[task].line)[0] != policy.path:
         raise SbxError(
             f"{policy.at(line)}: the task '{task}' is in an included file, which sbx does not edit",
-            f"Add a task to {policy.path} with `extends: {task}`, and name that one.",
+            f"Add a task to {printable(policy.path)} with `extends: {task}`, and name that one.",
         )
 
 

@@ -16,7 +16,7 @@ from sandbox.host.identity import owner_of
 from sandbox.host.lean import Any
 from sandbox.host.rundir import COPIES
 from sandbox.host.state import NOTES, state_directory, workspace_directory
-from sandbox.host.text import say, some_of
+from sandbox.host.text import printable, say, some_of
 
 _MOST_NAMED = 20
 _ORPHAN_LASTS = 30 * 86400
@@ -49,7 +49,7 @@ def _finish(directory: str, journal: Journal) -> None:
     except OSError as error:
         raise SbxError(
             f"the changes of run {run_id} are only partly applied: {describe(error)}",
-            f"Make room on the disk, or mend it. The next run here goes on from {directory}.",
+            f"Make room on the disk, or mend it. The next run here goes on from {printable(directory)}.",
         ) from None
     if not history.is_held(place := history.place_of(workspace, run_id)):
         with contextlib.suppress(OSError, SbxError):  # it had no undo, or `sbx undo` will name the fault

@@ -8,7 +8,10 @@ NOT_FOUND = 127
 
 
 class SbxError(Exception):
-    """sbx could not do what was asked: the cause, the next step, and the status to exit with."""
+    """sbx could not do what was asked: the cause, the next step, and the status to exit with.
+
+    A line break in `fix` begins a new line of advice, so a file's name there must be made `printable`.
+    """
 
     def __init__(self, cause: str, fix: str, status: int = CANNOT_START) -> None:
         super().__init__(cause, fix, status)

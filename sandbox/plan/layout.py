@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from sandbox.host.disk import DIRECTORY, FILE, Disk
-from sandbox.host.files import ancestors, is_within
+from sandbox.host.files import ancestors, is_within, relative_to
+from sandbox.host.text import some_of
 from sandbox.plan.model import (
     BWRAP,
     COPIED,
@@ -12,6 +13,7 @@ from sandbox.plan.model import (
     IN_PLACE,
     MOUNTED,
     SEATBELT,
+    SPLIT,
     Host,
     Layout,
     Node,
@@ -31,16 +33,33 @@ def asks_for_real_tree(request: Request, envelope: Envelope) -> bool:
     return envelope.in_place and not (request.stage or request.snapshot or envelope.writes == "staged")
 
 
-def why_not_real(plan: Plan) -> str | None:
+def why_not_real(plan: Plan, disk: Disk) -> str | None:
     """What keeps the host from carrying out a plan for the real tree."""
     if plan.narrowed and not plan.request.in_place:
-        return "the landlock backend cannot hide or protect a part of it, so changes arrive when the run ends"
+        parts = some_of(_restricted_parts(plan, disk), 3)
+        return (
+            f"the landlock backend cannot hide or protect a part of it ({parts}), "
+            "so changes arrive when the run ends"
+        )
     if plan.envelope.git == "write" and plan.git and plan.layout.placement == IN_PLACE:
         return "only a mount can put the private git directory of `git: write` in the place of .git"
     link = next((node.path for node in plan.nodes if node.kind == HELD), None)
     if link and not plan.host.premounts:
         return f"only bubblewrap can mount on this host, and it cannot keep the link {link} from changing"
     return None
+
+
+def _restricted_parts(plan: Plan, disk: Disk) -> list[str]:
+    """What splits a writable directory. Failing that, the places where path rules give too little."""
+    split = (node.path for node in plan.nodes if node.kind == SPLIT and node.access == WRITE)
+    parts = [
+        relative_to(f"{directory}/{name}", plan.workspace)
+        for directory in split
+        for cursor in [plan.rules.cursor(directory)]
+        for name in sorted(cursor.singles_out(disk.entries(directory) or ()))
+        if cursor.step(name).access != WRITE
+    ]
+    return parts or [path for _, path in plan.narrowed]
 
 
 def choose_layout(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sandbox.host.errors import SbxError
 from sandbox.host.files import Status, ancestors
-from sandbox.host.text import did_you_mean
+from sandbox.host.text import did_you_mean, printable, shell_line
 from sandbox.plan.model import BWRAP, COVER, IN_PLACE, LANDLOCK, PARENT, SEATBELT, SPLIT, WHOLE, Plan
 from sandbox.plan.rights import OLDEST_ABI
 from sandbox.policy.access import GRANT_SCRATCH, GRANT_WRITE, WRITE
@@ -85,7 +85,7 @@ def _directories(plan: Plan) -> Iterator[SbxError]:
         grant = "`--read .`" if plan.is_builtin else "this directory to read_scope"
         yield SbxError(
             f"the current directory {plan.cwd} is not among those that the task may read",
-            f"Change to {plan.workspace}, or add {grant}.",
+            f"Change to {printable(plan.workspace)}, or add {grant}.",
         )
     for path in plan.new_directories:
         if not os.access(parent := next(filter(os.path.isdir, ancestors(path))), os.W_OK | os.X_OK):
@@ -147,7 +147,8 @@ def _without_namespaces(plan: Plan) -> Iterator[SbxError]:
         if not _root_may(status := os.stat(path), stat.S_IXOTH):
             yield SbxError(
                 f"{path} belongs to uid {status.st_uid}, and sandboxed root cannot enter it",
-                f"Run sbx as uid {status.st_uid}, or make the checkout readable: chmod -R a+rX {path}",
+                f"Run sbx as uid {status.st_uid}, or make the checkout readable: chmod -R a+rX "
+                + shell_line([path]),
             )
 
 

@@ -54,7 +54,7 @@ def make_plan(policy: Policy, request: Request, host: Host) -> Plan:
     real_tree = asks_for_real_tree(request, policy.task(request.task))
     disk = Disk()  # one for both tries: the second rests on what ruled the first out
     plan = _plan(policy, request, host, disk, real_tree=real_tree)
-    if real_tree and (why := why_not_real(plan)):
+    if real_tree and (why := why_not_real(plan, disk)):
         tried = plan.search
         plan = _plan(policy, request, host, disk, real_tree=False)
         asked = "" if policy.is_builtin else " that in_place asks for"

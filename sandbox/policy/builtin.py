@@ -12,6 +12,7 @@ from sandbox.host.files import ancestors, is_within, relative_to
 from sandbox.host.lean import Any, NamedTuple
 from sandbox.host.secrets import is_secret_name
 from sandbox.host.state import home, state_root
+from sandbox.host.text import printable
 from sandbox.policy.access import GUARD, Rules
 from sandbox.policy.load import check_workspace, included_by, policy_from_document
 from sandbox.policy.model import BUILT_IN, POLICY_NAMES, RUNS_LATER, Entry, Envelope, LiteralPath, Policy
@@ -163,7 +164,7 @@ def _path(text: str, flag: str, workspace: str) -> str:
     for link in (link for link in links if is_within(link, workspace)):
         raise SbxError(
             f"{flag} {text} goes through the link {link}, which an earlier run could have made",
-            f"If you mean {real}, name that.",
+            f"If you mean {printable(real)}, name that.",
         )
     if is_within(real, state_root()):
         raise SbxError(f"{flag} {text} is in sbx's state directory, which no run reaches", "Leave it out.")

@@ -10,6 +10,7 @@ from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import ancestors, closing, is_within, relative_to
 from sandbox.host.lean import TYPE_CHECKING, Any
 from sandbox.host.state import home, state_root
+from sandbox.host.text import printable
 from sandbox.policy.include import LARGEST_FILE, File, Reader, digest_of, gather
 from sandbox.policy.model import (
     POLICY_NAMES,
@@ -195,7 +196,9 @@ def _included_at(files: list[File], file: File) -> str:
 
 def _check_pin(files: list[File], pinned: str) -> None:
     if (actual := digest_of(files)) != pinned.strip().lower():
-        covered = [f"\n  {_included_at(files, file)} includes {file.path}" for file in files[1:]]
+        covered = [
+            "\n  " + printable(f"{_included_at(files, file)} includes {file.path}") for file in files[1:]
+        ]
         raise SbxError(
             f"{files[0].path} has the SHA-256 {actual}, not the pinned {pinned}",
             "Review the change to the policy, then update --policy-sha256."
@@ -228,7 +231,8 @@ def check_includes(policy: Policy) -> None:
             raise SbxError(
                 f"{policy.at(line)}: the included {file} is refused: "
                 f"the task '{task}' ({policy.at(policy.tasks[task].line)}) can write it",
-                f'Add "!{relative_to(path, policy.workspace)}" to that write_scope, or move the file.',
+                f'Add "!{printable(relative_to(path, policy.workspace))}" to that write_scope, '
+                "or move the file.",
             )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sandbox.host.errors import SbxError
 from sandbox.host.lean import NamedTuple
-from sandbox.host.text import did_you_mean, some_of
+from sandbox.host.text import did_you_mean, printable, some_of
 
 Argv = tuple[str, ...]
 POLICY_NAMES = ("sbx.yaml", "sbx.yml")
@@ -178,7 +178,7 @@ class Policy(NamedTuple):
         return self._replace(tasks=self.tasks | {envelope.task_class: envelope})
 
     def at(self, line: int) -> str:
-        return "the built-in task" if self.is_builtin else "{}:{}".format(*self.locate(line))
+        return "the built-in task" if self.is_builtin else printable("{}:{}".format(*self.locate(line)))
 
     def locate(self, line: int) -> tuple[str, int]:
         return locate_line(self.sources, line)

@@ -257,6 +257,14 @@ def test_an_expired_approval_is_not_offered_for_use(in_process):
     assert "expired at" in in_process.sbx("approve", request).stderr
 
 
+def test_an_unset_secret_spends_no_approval(project):
+    guard(project, secrets="TOKEN")
+    approved(project, *CAT)
+    result = project.exec(*CAT)
+    assert (result.returncode, result.stdout) == (125, "") and "started: TOKEN" in result.stderr
+    assert ok(project.exec(*CAT, env={"TOKEN": ""})) == "alpha\n"
+
+
 def test_a_secret_in_the_command_is_never_stored(project):
     guard(project, secrets="TOKEN")
     refused(project.exec("echo", SECRET, env={"TOKEN": SECRET}), "holds a secret (TOKEN)")

@@ -132,6 +132,7 @@ def package(**keys):
         ({"build.xml": '<project><target\n name="test"/></project>'}, ["ant test"]),
         ({"test/a.bats": "", "run-tests.sh": ""}, ["bats test"]),
         ({"test_runner": "#!/bin/sh", "tests/data": ""}, ["./test_runner"]),
+        ({"justfile": "lint := 'x'\n@test *args: build\n    true\n"}, ["just test"]),
         ({"scripts/test.sh": "true"}, ["bash scripts/test.sh"]),
         ({"Gemfile": "", "spec/a_spec.rb": ""}, ["bundle exec rspec"]),
         ({"composer.json": "{}", "phpunit.xml": "", "vendor/bin/phpunit": ""}, ["vendor/bin/phpunit"]),
@@ -159,6 +160,12 @@ def test_the_usual_ways_to_start_the_checks_are_allowed(in_process):
     lines = [*usual, "make deploy", "make", "uv publish", "pnpm --filter cart publish"]
     assert [line for line in lines if any(matches(entry, line.split()) for entry in entries)] == usual
     assert [entry for entry in scope if "*" not in entry] == ["pnpm test", "uv run pytest"]
+
+
+def test_just_and_uv_without_a_lock_file_may_start_the_checks(in_process):
+    in_process.write(PYTEST | {"pyproject.toml": "[tool.uv]\n", "justfile": "test:\ndeploy: test\n"})
+    scope = yaml.safe_load(plan_starter(str(in_process.workspace)).text)["routing_policy"][0]["command_scope"]
+    assert [entry for entry in scope if entry.startswith(("just", "uv"))] == ["uv run *", "just test *"]
 
 
 def test_the_tasks_of_a_web_project(in_process):

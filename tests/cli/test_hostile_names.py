@@ -50,6 +50,7 @@ def test_every_report(project):
     report("check")
     report("trust", "--yes")
     report("exec", "-t", "t", "--", NAME)
+    assert len(report("exec", "-t", "t", "--", "true", cwd=project / NAME).splitlines()) == 2
     report("exec", "-t", "t", "--dry-run", "--", *script)
     report("learn", "-t", "t", "--", *script)
     report("exec", "-t", "t", "--trace", "--evidence-dir", project.root / "evidence", "--", *script)

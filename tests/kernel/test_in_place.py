@@ -88,6 +88,7 @@ def test_covers_and_pins(anywhere):
     if "hidden-names" not in project.gives:
         result = attempts(project, {"read('config.js')": "old", "write('src/b.js')": None})
         assert "working on a copy, not in the real directory" in result.stderr
+        assert "a part of it (.claude, .env, " in result.stderr
         assert (project / "src/b.js").exists() and "in_place" not in receipt(project)
         return
     before = project.listing()
@@ -367,6 +368,7 @@ def test_check_and_trace_name_the_key(project):
         for code in ("os.rename('dist', 'old')", "os.rename('src/a.js', 'lib/b.js')"):
             result = project.python(f"import os; {code}", flags=["--trace"])
             assert ("in_place: true" in result.stderr, result.returncode) == (not in_place, int(not in_place))
+    assert "it holds api/conf/.env.local" in project.exec("mv", "api", "moved", flags=["--trace"]).stderr
 
 
 def test_a_link_that_an_absolute_grant_already_named_stays(project):

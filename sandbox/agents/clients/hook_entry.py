@@ -12,6 +12,7 @@ from sandbox.authoring.client_files import read_text
 from sandbox.authoring.client_servers import is_sbx
 from sandbox.authoring.importers.settings import Files, merged
 from sandbox.host.errors import SbxError
+from sandbox.host.text import printable
 
 _KEYS = ("hooks", "PreToolUse")
 
@@ -84,7 +85,7 @@ def _refuse_conflicts(path: str, project: str) -> None:
         if _places(Settings(other)):  # of two rewrites, either may win
             raise SbxError(
                 f"{other} has a hook of sbx already",
-                f"Replace it by adding --config {shlex.quote(other)}, or uninstall it first.",
+                f"Replace it by adding --config {printable(shlex.quote(other))}, or uninstall it first.",
             )
 
 

@@ -14,6 +14,7 @@ from sandbox.authoring.importers.wildcards import loosened, may_overlap
 from sandbox.authoring.yaml_text import Value
 from sandbox.host.errors import SbxError
 from sandbox.host.files import is_within
+from sandbox.host.text import printable
 from sandbox.policy.access import is_hidden_name
 
 SOURCES = ("claude-code", "codex", "sandbox-runtime", "hermes", "openclaw", "pi", "oh-my-pi")
@@ -45,7 +46,8 @@ def import_into(
     if not files.found:
         raise SbxError(
             f"found no settings of {source}",
-            "Name its file with --from. These were tried:" + "".join(f"\n  {path}" for path in files.tried),
+            "Name its file with --from. These were tried:"
+            + "".join(f"\n  {printable(path)}" for path in files.tried),
         )
     if len(servers) > MOST_SERVERS:
         raise SbxError(f"the settings have more than {MOST_SERVERS} servers", "Import a part, with --from.")

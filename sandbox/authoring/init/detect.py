@@ -59,13 +59,15 @@ def find_projects(survey: Survey) -> Iterator[tuple[Project, Found]]:
     root = Project(survey, "c", "")  # whose toolchain has the usual build programs
     if not tested and (found := scripting.shell(root)).checks.run:
         yield root, found
+    elif not tested and "just test" in native.just_checks(root):
+        yield root, Found(Commands(["just test"]))
 
 
 def find_wrappers(survey: Survey) -> list[str]:
-    """The Makefile's targets and the scripts through which people start the checks of another tool."""
+    """The targets, recipes and scripts through which people start the checks of another tool."""
     root = Project(survey, "c", "")
     scripts = scripting.shell(root).checks
-    return [*native.make_checks(root), *scripts.run, *scripts.spellings]
+    return [*native.make_checks(root), *native.just_checks(root), *scripts.run, *scripts.spellings]
 
 
 def _directories(survey: Survey, kind: _Kind) -> list[str]:

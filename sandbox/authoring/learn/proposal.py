@@ -15,7 +15,7 @@ from sandbox.changes.changeset import TOUCHED
 from sandbox.enforce.process import FORWARDED
 from sandbox.host.errors import SbxError
 from sandbox.host.files import closing, relative_to
-from sandbox.host.text import say, shell_line, some_of
+from sandbox.host.text import printable, say, shell_line, some_of
 from sandbox.plan.obstacles import obstacles_to
 from sandbox.plan.planner import make_plan
 from sandbox.policy.access import SCRATCH, WRITE
@@ -130,7 +130,7 @@ def _watch(
     if not ending.commands or ending.commands[-1].limit or ending.status - 128 in FORWARDED:
         raise SbxError(
             "the command was stopped, so nothing is proposed",
-            "\n".join([*ending.problems, "Let it run to its end."]),
+            "\n".join([*map(printable, ending.problems), "Let it run to its end."]),
             ending.status,
         )
     return seen

@@ -22,7 +22,7 @@ from sandbox.authoring.trace.strace import Access
 from sandbox.host.files import ancestors, is_within, names_of
 from sandbox.host.text import some_of
 from sandbox.network.rules import Destination, HostRules, Refused
-from sandbox.plan.model import BWRAP, COPIED, COVER, DIRECT
+from sandbox.plan.model import BWRAP, COPIED, COVER, DIRECT, guarded_nodes
 from sandbox.policy.access import SCRATCH, WRITE, is_hidden_name
 from sandbox.policy.hosts import parse_host_entry
 from sandbox.policy.model import POLICY_NAMES
@@ -139,7 +139,12 @@ class _Judge:
             if access.operation not in strace.CHANGES or access.error not in (*_REFUSALS, "EXDEV"):
                 continue
             path = os.path.normpath(access.target)
-            if access.error in ("EBUSY", "EXDEV") and not split.isdisjoint(ancestors(path)):
+            source = os.path.normpath(access.source or path)
+            if access.error == "EBUSY" and (held := self._held_within(source)):
+                reason = f"it holds {some_of(held, 3)}, which a run may not move or remove"
+                fix = "move or remove the other files one by one, or do this outside the sandbox"
+                yield Denial("write", shown(source, plan), program, reason, warning=fix)
+            elif access.error in ("EBUSY", "EXDEV") and not split.isdisjoint(ancestors(path)):
                 reason = f"{access.error}, since each directory beside a guarded name is a mount of its own"
                 if plan.rules.at(path).access == WRITE:
                     yield Denial("write", shown(path, plan), program, reason, "in_place: true")
@@ -151,6 +156,14 @@ class _Judge:
                 if all(plan.rules.at(end).access in (WRITE, SCRATCH) for end in ends):
                     reason = "EXDEV, since each directory of the write scope is a mount of its own"
                     yield Denial("write", shown(path, plan), program, reason, self._staging(*ends))
+
+    def _held_within(self, directory: str) -> list[str]:
+        """Under `in_place`, the hidden and read-only names that pin a writable directory."""
+        plan = self._plan
+        if not plan.layout.covers or plan.rules.at(directory).access != WRITE:
+            return []
+        paths = (node.path for node in guarded_nodes(plan.nodes))
+        return [shown(path, plan) for path in paths if directory in ancestors(path)]
 
     def _staging(self, *paths: str) -> str | None:
         inside = all(self._plan.workspace in ancestors(path) for path in paths)

@@ -1,4 +1,4 @@
-"""Cargo, Go, SwiftPM, CMake, Meson, autotools and make."""
+"""Cargo, Go, SwiftPM, CMake, Meson, autotools, make and just."""
 
 import re
 
@@ -8,6 +8,7 @@ from sandbox.authoring.init.registries import go_settings
 # A configured tree holds absolute paths, which a private copy would not match.
 _FRESH_TREE = "sbx-build"
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_JUSTFILES = ("justfile", "Justfile", ".justfile", "JUSTFILE")
 _CHECK_TARGET = r"(unit[-_]?)?(tests?|check|spec|lint|cov|cover|coverage)([-_]\w+)?"
 _TEST_OPTION = r"(?i)\boption\s*\(\s*(\w*(?:BUILD|ENABLE|WITH)_?(?:UNIT_?)?TEST(?:S|ING)?|[a-z\d]+_TESTS?)\s"
 
@@ -100,6 +101,12 @@ def make(project: Project) -> Found:
 def make_checks(project: Project) -> list[str]:
     targets = sorted(_targets(project, *_MAKEFILES))
     return [f"make {name}" for name in targets if re.fullmatch(_CHECK_TARGET, name)]
+
+
+def just_checks(project: Project) -> list[str]:
+    """A recipe's parameters come between its name and the colon."""
+    recipes = re.findall(r"(?m)^@?([\w-]+)(?: [^:\n]*)?:(?!=)", project.text(*_JUSTFILES))
+    return [f"just {name}" for name in sorted(set(recipes)) if re.fullmatch(_CHECK_TARGET, name)]
 
 
 def _targets(project: Project, *files: str) -> set[str]:

@@ -38,6 +38,8 @@ def python(project: Project) -> Found:
     spellings += ["*coverage run", "*python* -m coverage run"]
     # Their own options come before the program, as in `uv run --frozen pytest`.
     spellings += [f"{manager} run"] if manager else []
+    uses_uv = "[tool.uv" in project.text("pyproject.toml") or project.program("uv")  # it needs no lock file
+    spellings += ["uv run"] if uses_uv else []
     spellings += [f"*python* {path}" for path in project.files(r"(tests?/)?(run_?)?tests?\.py")]
     spellings += ["*tox", "*python* -m tox"] if project.has("tox.ini", "tox.toml", ".tox") else []
     spellings += ["*conda run", "*mamba run"] if project.has("environment.yml", "environment.yaml") else []
