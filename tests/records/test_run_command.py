@@ -4,6 +4,8 @@ import json
 from harness import ok
 from markdown_it import MarkdownIt
 
+from sandbox.records.summary import _connections
+
 
 def test_the_example_is_verified_and_leaves_checkable_evidence(project, validator):
     project.use_example("shop")
@@ -82,3 +84,8 @@ def test_a_log_that_cannot_be_written_stops_the_launch(project):
     result = project.sh("echo ran")
     assert (result.returncode, result.stdout) == (125, "")
     assert "SBX_STATE_DIR" in result.stderr
+
+
+def test_an_ipv6_address_is_told_apart_from_its_port():
+    refused = [{"host": "::1", "port": 80, "allowed": False}, {"host": "a.test", "port": 0, "allowed": False}]
+    assert [row.subject for row in _connections(refused)] == ["[::1]:80, a.test"]
