@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 
 from sandbox.git import hostile, settings, sparing, unseen
+from sandbox.git.nested import StandIns
 from sandbox.git.program import lines, make_repository, split
 from sandbox.git.repository import Repository
 from sandbox.git.state import (
@@ -26,6 +27,7 @@ from sandbox.policy.access import GUARD, KEEP_READ_ONLY, Rules
 
 _USERS_RULES = {"core.excludesfile": ("ignore", "exclude"), "core.attributesfile": ("attributes",) * 2}
 _FIXED = [("core.bare", "false"), ("gc.auto", "0"), ("maintenance.auto", "false")]
+_FIXED += [("diff.ignoresubmodules", "dirty"), ("fetch.recursesubmodules", "no")]  # they are stand-ins
 _LOG_ENTRY = r"(?m)^[0-9a-f]{40,64} [0-9a-f]{40,64} [^\0\n]*> \d+ [-+]\d{4}(?:\t[^\0\n]*)?\n"
 _MOST_COMPARED = 100  # branches
 _SPARSE = [("core.sparsecheckout", "true"), ("sparse.expectfilesoutsideofpatterns", "true")]
@@ -57,17 +59,20 @@ class PrivateRepository:
         rules: Rules,
         stores: Iterable[str],
         covered: Iterable[str],
+        found: Iterable[str],
+        stand_ins: StandIns,
         *,
         online: bool,
         has_shell: bool,
     ) -> None:
         """`state` lacks the index. `stores` hold the real objects, as the run sees them.
 
-        git is to ignore the `covered` paths, of which it cannot see all.
+        git is to ignore the `covered` paths, of which it cannot see all. Nested repositories are among
+        the restricted names that were `found`.
         """
         real, place = self._real, self._real.place
         # As a sparse checkout, so that a merge or a reset leaves alone what the task cannot write.
-        fixed = self._prepare_index(rules)
+        listed, fixed = self._prepare_index(rules)
         closed = unseen.closed_directories(fixed, place.top, rules)
         outside = {closed.get(path.rpartition("/")[0], path) for path in fixed}
         outside.update(
@@ -88,15 +93,21 @@ class PrivateRepository:
             "objects/info/alternates": os.fsencode(lines(stores)),
             "packed-refs": os.fsencode(lines(f"{value} {ref}" for ref, value in packed.items())),
         }
-        contents["info/exclude"] += unseen.patterns([*closed.values(), *covered])
+        for path in unseen.submodules(listed, place.top, rules):
+            stand_ins.for_submodule(path)
+        nested = set(unseen.untracked_repositories(listed, place.top, rules, found))
+        known = set(filter(stand_ins.for_clone, nested))
+        contents[sparing.NESTED] = unseen.patterns(known)
+        contents["info/exclude"] += unseen.patterns([*closed.values(), *covered, *nested - known])
         if shallow := files.read_small(f"{place.common}/shallow"):
             contents["shallow"] = shallow
         for ref, path in self.real_logs(state).items():
             if log := hostile.read(path):
                 contents[f"logs/{ref}"] = os.fsencode(settings.without_credentials(os.fsdecode(log)))
         chosen = [*real.format, *settings.for_a_run(real.settings), *_FIXED]
-        if is_sparse or (has_shell and self._may_meet_unwritable(state, rules, online)):
-            chosen += _SPARSE if is_sparse else _SPARSE + sparing.SETTINGS
+        spares = has_shell and not is_sparse and self._may_meet_unwritable(state, rules, online)
+        chosen += _SPARSE if is_sparse or spares else []
+        chosen += sparing.settings(stand_ins.seen_at, is_sparse=spares, has_nested=has_shell and bool(known))
         make_repository(self.path, chosen, contents | sparing.FILES)
         self._logged = {ref: self.log_of(ref) for ref in self.real_logs(state)}
         self._place_index()
@@ -139,18 +150,19 @@ class PrivateRepository:
         names = (key for key in keys if key == HEAD or key.startswith("refs/heads/"))
         return {name: f"{place.directory if name == HEAD else place.common}/logs/{name}" for name in names}
 
-    def _prepare_index(self, rules: Rules) -> list[str]:
-        """A copy of the real one. Returns the tracked files and submodules that the task cannot write."""
+    def _prepare_index(self, rules: Rules) -> tuple[str, list[str]]:
+        """A copy of the real one. Returns its listing, and what in it the task cannot write."""
         hostile.write(draft := f"{self._room}/index", None)
         with contextlib.suppress(FileNotFoundError):
             files.copy_file(f"{self._real.place.directory}/index", draft)
         index = self._real.index_at(draft)
-        fixed = unseen.tracked_where(index, self._real.place.top, rules, unseen.is_unwritable)
-        fixed += unseen.submodules(index, self._real.place.top, rules)
+        listed = unseen.listing(index)
+        fixed = unseen.tracked_where(listed, self._real.place.top, rules, unseen.is_unwritable)
+        fixed += unseen.submodules(listed, self._real.place.top, rules)
         if os.path.exists(draft):
             index("update-index", "--no-split-index", "--force-write-index")
         unseen.skip(index, fixed)
-        return fixed
+        return listed, fixed
 
     def _place_index(self) -> None:
         with contextlib.suppress(FileNotFoundError), files.parent_of(f"{self.path}/index") as (parent, name):
