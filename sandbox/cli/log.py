@@ -167,6 +167,8 @@ def _subject(entry: Entry) -> str:
         line = " && ".join(shell_line(list(map(str, argv))) for argv in commands)
         if entry.get("mode") == "learn":
             line = f"a trial by `sbx learn`: {line}"
+        elif entry.get("dry_run"):
+            line = f"a dry run: {line}"
         return f"{line} ({entry['reason']})" if "reason" in entry else line
     if "undoes" in entry:
         counts = (f"{entry[key]} {text}" for key, text in _UNDO_COUNTS.items() if entry.get(key))

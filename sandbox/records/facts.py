@@ -27,6 +27,7 @@ class Beginning(NamedTuple):
     sign_key: str | None
     parent_run: str | None
     server: str | None = None
+    dry_run: bool = False
 
 
 class CommandRun(NamedTuple):

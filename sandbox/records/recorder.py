@@ -181,7 +181,8 @@ class Recorder:
         }
         parent = {"parent_run": beginning.parent_run} if beginning.parent_run else {}
         server = {"server": beginning.server} if beginning.server else {}
-        audit.append(self._plan.workspace, kind, common | parent | server | fields)
+        dry_run = {"dry_run": True} if beginning.dry_run else {}
+        audit.append(self._plan.workspace, kind, common | parent | server | dry_run | fields)
 
     def _tidy(self) -> None:
         """Retention is due once a day, and sooner if records pile up. A file's size counts them."""

@@ -172,6 +172,7 @@ class Run:
                 sign_key=request.sign_key,
                 parent_run=request.parent_run,
                 server=request.server,
+                dry_run=request.dry_run,
             )
         )
 

@@ -80,6 +80,13 @@ def test_a_conflict_is_not_shown_as_a_change(project):
     assert "changed     out/a\n  not applied NOTES.md\n" in ok(project.sbx("log", "last"))
 
 
+def test_a_dry_run_is_marked(project):
+    for flags in ([], ["--dry-run"]):
+        ok(project.exec("true", flags=flags))
+    assert [entry.get("dry_run") for entry in listed(project)] == [None, True]
+    assert ok(project.sbx("log")).count("a dry run: true") == 1
+
+
 def test_overlapping_runs_name_each_other(project):
     with waiting_run(project) as first:
         assert [entry["outcome"] for entry in listed(project)] == ["running"]
