@@ -16,7 +16,7 @@ import select
 
 from . import kernel, metadata, truncation
 from .calls import AT_FDCWD, Call, Held, details_of
-from .channel import hand_over
+from .channel import hand_over, take_over
 from .devices import SharedMemory, open_terminal
 from .ipc import Objects
 from .listeners import cookie_of
