@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sandbox.changes.changeset import TOUCHED
 from sandbox.host.files import relative_to
 from sandbox.policy.model import Policy
+from sandbox.run.early import early_keeper
 from sandbox.run.launch import Outcome, Request, launch
 
 
@@ -63,7 +64,9 @@ def run(
         stdout, stderr = (
             (stack.enter_context(_filling(buffer)) for buffer in captured) if capture_output else (1, 2)
         )
-        outcome = launch(request, (stdin, stdout, stderr))
+        streams = stdin, stdout, stderr
+        with early_keeper(policy, task, backend, streams, share_terminal=False) as early:
+            outcome = launch(request, streams, early=early)
     result = result_of(outcome)
     return result._replace(stdout=bytes(captured[0]), stderr=bytes(captured[1])) if capture_output else result
 

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-from sandbox.enforce.process import STOPPING
+from sandbox.enforce.process import INHERITED, STOPPING, has_terminal
 from sandbox.host.errors import CANNOT_START, SbxError, describe
 from sandbox.host.lean import Any, NoReturn, signal
 from sandbox.host.text import report, say
@@ -89,12 +89,17 @@ def _in_session(arguments: list[str]) -> int | None:
 
 def _repeat(options: dict[str, Any], command: tuple[str, ...]) -> int:
     gc.disable()  # importing makes no garbage, but would be searched for it many times
-    from sandbox.cli.execute import execute
+    from sandbox.cli.choice import policy_or_builtin, task_of
+    from sandbox.run.early import early_keeper
 
-    gc.freeze()
-    gc.set_threshold(50_000)  # nor does listing a large tree
-    gc.enable()
-    return execute(options, command)
+    task = task_of(options, policy := policy_or_builtin(options))
+    with early_keeper(policy, task, options["backend"], INHERITED, share_terminal=has_terminal()) as early:
+        from sandbox.cli.execute import execute
+
+        gc.freeze()
+        gc.set_threshold(50_000)  # nor does listing a large tree
+        gc.enable()
+        return execute(options, policy, command, early)
 
 
 def _open_closed_streams() -> None:

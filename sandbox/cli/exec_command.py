@@ -5,6 +5,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from sandbox.cli.choice import policy_or_builtin
 from sandbox.cli.execute import execute
 from sandbox.cli.options import (
     TAKES_COMMAND,
@@ -40,7 +41,7 @@ def command(arguments: list[str], /, argv: tuple[str, ...], session: str | None,
     if session is not None:
         return _in_session(session, argv)
     remember_options(arguments, options, argv)
-    return execute(options, argv)
+    return execute(options, policy_or_builtin(options), argv)
 
 
 def _in_session(session: str, argv: tuple[str, ...]) -> int:

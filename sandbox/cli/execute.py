@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from sandbox.cli.choice import Options, policy_or_builtin, task_of
+from sandbox.cli.choice import Options, task_of
+from sandbox.enforce.process import Process
 from sandbox.host.files import relative_to
 from sandbox.host.lean import Any
 from sandbox.host.text import say, some_of
@@ -20,8 +21,7 @@ def request_of(options: Options, policy: Policy, commands: Sequence[Argv], **fix
     return Request(policy=policy, commands=tuple(commands), **fields | fixed)
 
 
-def execute(options: Options, command: Argv) -> int:
-    policy = policy_or_builtin(options)
+def execute(options: Options, policy: Policy, command: Argv, early: Process | None = None) -> int:
     request = request_of(options, policy, [command])
     if policy.is_builtin:
         announce(request, options["env"])
@@ -30,7 +30,7 @@ def execute(options: Options, command: Argv) -> int:
 
         outcome = launch_traced(request)
     else:
-        outcome = launch(request, foreground=True)
+        outcome = launch(request, foreground=True, early=early)
     tell_outcome(request, outcome)
     if not options["trace"]:
         suggest_causes(request, outcome)

@@ -9,6 +9,7 @@ from sandbox.cli.choice import policy_of
 from sandbox.cli.execute import request_of, suggest_causes, tell_outcome
 from sandbox.cli.options import run_options
 from sandbox.cli.output import print_json_text
+from sandbox.enforce.process import INHERITED
 from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import closing, parent_of, write_all
 from sandbox.host.text import say, shell_line
@@ -18,7 +19,7 @@ from sandbox.policy.scopes import Scopes
 from sandbox.policy.trust import chosen_task
 from sandbox.records.receipt import Predicate, read_predicate
 from sandbox.records.summary import as_lines, as_markdown
-from sandbox.run.launch import INHERITED, launch
+from sandbox.run.launch import launch
 
 
 @click.command("run", context_settings={"allow_extra_args": True})

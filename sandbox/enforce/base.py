@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from sandbox.host.lean import Any, NamedTuple, Protocol
 from sandbox.plan.model import GIT, HOME, SKELETON, TMP, Host, Plan
-from sandbox.policy.model import Envelope, Policy
+from sandbox.policy.model import Policy
 
 INSIDE = f"{os.path.dirname(os.path.realpath(__file__))}/inside"
 BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
@@ -36,6 +36,7 @@ class Launch(NamedTuple):
     tmp: str
     variables: tuple[tuple[str, str], ...] = ()  # others that name the run's places; a task's own win
     translate: Callable[[str], str] = str  # for each argument, and the value of each of the task's variables
+    mounts_at_start: bool = False  # so `argv` is this sandbox's alone
 
 
 class Backend(Protocol):
@@ -44,9 +45,6 @@ class Backend(Protocol):
 
     def forget(self, host: Host) -> None:
         """A start failed, so what was learned of this host must be learned again."""
-
-    def keeper(self, host: Host, envelope: Envelope) -> list[str] | None:
-        """The argv that `prepare` is expected to give, if that is known without the Plan."""
 
     def prepare(self, plan: Plan, places: Places) -> Launch:
         """Called once for each sandbox, when its skeleton is built."""

@@ -41,6 +41,7 @@ _LIMITS = {
 }
 
 Streams = tuple[int, int, int]
+INHERITED: Streams = (0, 1, 2)
 # Takes over the proxy's listening socket, given its descriptor and port. Returns variables to set.
 ServeProxy = Callable[[int, int], dict[str, str]]
 # Takes over the two channels of inside/redirects.py.
@@ -74,6 +75,7 @@ class Process:
         self._exit: Exit | None = None
         self._new_session = not share_terminal
         self._modes: dict[int, int] = {}
+        self._has_namespaces = self._is_reaped = False
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
         try:
@@ -102,10 +104,10 @@ class Process:
         services: ServeServices | None = None,
     ) -> dict[str, str]:
         """Wait until the sandbox is made. Returns the proxy's variables."""
-        self._name = argv[0]
+        self._name, self._has_namespaces = argv[0], setup["is_init"]
         command = {"program": os.fsencode(program), "argv": [os.fsencode(word) for word in argv]}
         place = {"cwd": cwd, "proxy": proxy is not None, "new_session": self._new_session}
-        pipes = list(_named_pipes(argv)) if streams == (0, 1, 2) else []
+        pipes = list(_named_pipes(argv)) if streams == INHERITED else []
         self._send("setup", setup | command | place | {"pipes": pipes})
         self._give(streams)
         if services and "services" in setup:
@@ -145,11 +147,19 @@ class Process:
             self._control.shutdown(_socket.SHUT_WR)
 
     def dismiss(self) -> None:
+        """Returns once the keeper is gone too, and its mounts with it."""
         self.kill()
         self.wait()
+        self._reap()
+
+    def _reap(self) -> None:
+        if not self._is_reaped:
+            with contextlib.suppress(ChildProcessError):  # the caller may reap children itself
+                os.waitpid(self.pid, 0)
+            self._is_reaped = True
 
     def wait(self) -> Exit:
-        """Returns once every process of the sandbox is dead. For one thread at a time."""
+        """Returns once every process of the command's is dead. For one thread at a time."""
         if self._exit is None:
             while (message := receive(self._control.fileno()))[0] not in ("exited", "closed"):
                 pass
@@ -158,8 +168,8 @@ class Process:
                 say(f"the landlock backend {_LIMITS[limit]}")
             unit = 1 if sys.platform == "darwin" else 1024
             self._exit = Exit(128 + signal.SIGKILL if status is None else status, largest * unit, cpu)
-            with contextlib.suppress(ChildProcessError):  # the caller may reap children itself
-                os.waitpid(self.pid, 0)
+            if status is None or not self._has_namespaces:  # those take a while to come down
+                self._reap()
             with self._sending:
                 self._control.close()
             os.close(self._complaints)

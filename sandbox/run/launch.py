@@ -10,8 +10,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from sandbox.enforce.process import Exit, Process, Streams, has_terminal
-from sandbox.enforce.select import backend_named, probe_host
+from sandbox.enforce.process import INHERITED, Exit, Process, Streams, has_terminal
+from sandbox.enforce.select import probe_host
 from sandbox.host.errors import CANNOT_START, RUN_FAILED, SbxError, describe
 from sandbox.host.lean import TYPE_CHECKING, Any, NamedTuple
 from sandbox.host.text import holding_messages, say
@@ -25,6 +25,7 @@ from sandbox.policy.trust import refuse_if_in_doubt
 from sandbox.records.facts import Beginning, CommandRun, Ending, new_run_id
 from sandbox.records.gates import Demands, record_refusal
 from sandbox.run import gates
+from sandbox.run.early import remember_keeper
 from sandbox.run.sandbox import Running, Sandbox
 from sandbox.run.signals import Forwarder
 
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from sandbox.network.services import CommandServices
     from sandbox.run.writes import Synced
 
-INHERITED: Streams = (0, 1, 2)
 # In these modes the command comes from the policy's declaration or from sbx, not from the caller.
 _DECLARED = ("plugin", "worker", "serve")
 
@@ -68,13 +68,16 @@ class Outcome(NamedTuple):
     plan: Plan
 
 
-def launch(request: Request, streams: Streams = INHERITED, *, foreground: bool = False) -> Outcome:
+def launch(
+    request: Request, streams: Streams = INHERITED, *, foreground: bool = False, early: Process | None = None
+) -> Outcome:
     """Run the commands in order, stopping at the first failure.
 
-    In the `foreground` the command shares sbx's terminal and gets its signals.
+    In the `foreground` the command shares sbx's terminal and gets its signals. For `early`, see early.py.
     """
     share_terminal = foreground and has_terminal()
-    with Run(request, streams, share_terminal=share_terminal) as run, contextlib.ExitStack() as stack:
+    run = Run(request, streams, share_terminal=share_terminal, early=early)
+    with run, contextlib.ExitStack() as stack:
         forwarder = stack.enter_context(Forwarder(shares_terminal=share_terminal)) if foreground else None
         status = 0
         for argv in request.commands:
@@ -98,7 +101,12 @@ class Run:
     """One run, from its gates to its receipt. Leaving the `with` block ends whatever is left of it."""
 
     def __init__(
-        self, request: Request, streams: Streams | None = None, *, share_terminal: bool = False
+        self,
+        request: Request,
+        streams: Streams | None = None,
+        *,
+        share_terminal: bool = False,
+        early: Process | None = None,
     ) -> None:
         """Given what the first `start` will be given, the sandbox is made while the records are begun."""
         self.request = request
@@ -126,31 +134,6 @@ class Run:
         if request.asked is not None:
             self.check_command(request.asked)
         self.host = probe_host(request.backend, request.policy)
-        with contextlib.ExitStack() as undo:
-            keeper = self._start_keeper_early(streams, share_terminal) if streams else None
-            if keeper:
-                undo.callback(keeper.dismiss)
-            demands = self._decide()
-            self.sandbox = Sandbox(demands.beginning.plan, request.policy, self.id)
-            undo.callback(self.sandbox.close)
-            if self._needs_approval:
-                self._authorisation = self._spend_approval()
-            if streams:
-                self.sandbox.start_keeper(
-                    streams, request.wrapper, share_terminal=share_terminal, early=keeper
-                )
-            self._begin(demands, undo)
-            self._cleanup = undo.pop_all()
-
-    def _start_keeper_early(self, streams: Streams, share_terminal: bool) -> Process | None:
-        """It takes as long to start as the other gates take to pass, and is told nothing until then."""
-        argv = backend_named(self.host.backend).keeper(self.host, self.envelope)
-        if not argv or self._needs_approval:  # which can take hours
-            return None
-        return Process([*self.request.wrapper, *argv], streams, share_terminal=share_terminal)
-
-    def _decide(self) -> Demands:
-        request = self.request
         if request.mode == "session":
             gates.check_session(request.policy, self.envelope, self.host)
         gates.settle_earlier_runs(request.policy)
@@ -160,7 +143,7 @@ class Run:
             request.policy, programs, is_helper=request.mode == "serve", snapshot=self._needs_approval
         )
         self._open_endpoints(plan)
-        return Demands(
+        demands = Demands(
             Beginning(
                 run_id=self.id,
                 mode=request.mode,
@@ -175,6 +158,19 @@ class Run:
                 dry_run=request.dry_run,
             )
         )
+        with contextlib.ExitStack() as undo:
+            self.sandbox = Sandbox(plan, request.policy, self.id)
+            undo.callback(self.sandbox.close)
+            if self._needs_approval:
+                self._authorisation = self._spend_approval()
+            if streams:
+                self.sandbox.start_keeper(
+                    streams, request.wrapper, share_terminal=share_terminal, early=early
+                )
+                if not self._needs_approval:  # which can take hours
+                    remember_keeper(request.policy, request.task, request.backend, self.sandbox.any_keeper)
+            self._begin(demands, undo)
+            self._cleanup = undo.pop_all()
 
     def _begin(self, demands: Demands, undo: contextlib.ExitStack) -> None:
         """What lies between the gates and the command. It is imported here, while the keeper starts."""

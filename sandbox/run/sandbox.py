@@ -132,6 +132,11 @@ class Sandbox:
         """The private HOME, as the command sees it."""
         return self._launch.home
 
+    @property
+    def any_keeper(self) -> list[str] | None:
+        """The argv of its keeper, if that would do for another sandbox too."""
+        return None if self._launch.mounts_at_start else self._launch.argv
+
     def seen_at(self, path: str) -> str:
         """Where the command finds a host path."""
         return (
@@ -160,6 +165,12 @@ class Sandbox:
             self._keeper = Process(argv, streams, share_terminal=share_terminal)
         return self._keeper
 
+    def _let_go_of_ended(self) -> None:
+        ended = [running for running in self._running if running.exit is not None]
+        self._running = [running for running in self._running if running not in ended]
+        for running in ended:
+            running.process.dismiss()
+
     def _dismiss_keeper(self) -> None:
         if self._keeper:
             self._keeper.dismiss()
@@ -181,6 +192,7 @@ class Sandbox:
 
         With no `argv` it starts a session's spawner, whose channel is the first of the streams.
         """
+        self._let_go_of_ended()
         self._make_directories()
         self.guard.enter()
         setup, cwd = self._launch.setup, self.seen_at(self.plan.cwd)
@@ -196,13 +208,8 @@ class Sandbox:
         try:
             try:
                 process = self._keeper_for(streams, wrapper, share_terminal)
-                running, covers, self._keeper, self._covers = (
-                    Running(process, relay),
-                    self._covers,
-                    None,
-                    None,
-                )
-                self._running = [*(other for other in self._running if other.exit is None), running]
+                self._running.append(running := Running(process, relay))
+                covers, self._keeper, self._covers = self._covers, None, None
                 proxy_variables = process.prepare(setup, program, words, cwd, streams, proxy, services)
             finally:
                 if relay:
@@ -309,6 +316,7 @@ class Sandbox:
     def close(self) -> None:
         try:
             self.stop()
+            self._let_go_of_ended()
             if self.history:
                 self.history.close(settled=self.is_settled)
             for problem in self.guard.leave():

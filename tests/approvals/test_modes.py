@@ -8,9 +8,10 @@ from harness import ok, unavailable
 from sandbox import api
 from sandbox.approvals.gate import obtain
 from sandbox.approvals.model import NotApproved
+from sandbox.enforce.process import INHERITED
 from sandbox.host.errors import SbxError
 from sandbox.policy.load import load_policy
-from sandbox.run.launch import INHERITED, Request, Run, launch
+from sandbox.run.launch import Request, Run, launch
 
 TRUE = ("true",)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sandbox.authoring.trace import strace
 from sandbox.authoring.trace.entries import Varying, pattern_of
 from sandbox.authoring.trace.strace import Access
-from sandbox.enforce.process import Streams
+from sandbox.enforce.process import INHERITED, Streams
 from sandbox.enforce.select import probe_host
 from sandbox.host.errors import SbxError
 from sandbox.host.rundir import RunDirectory
@@ -21,7 +21,7 @@ from sandbox.host.state import home, state_root
 from sandbox.host.text import say
 from sandbox.plan.model import PRIVATE_HOME, Plan
 from sandbox.policy.programs import trusted_program
-from sandbox.run.launch import INHERITED, Outcome, Request, launch
+from sandbox.run.launch import Outcome, Request, launch
 
 _SEATBELT_OPERATIONS = {
     "file-read-metadata": strace.LOOK,

@@ -34,11 +34,12 @@ def program_inside(module: str) -> tuple[list[str], list[str]]:
 def for_mounting(bwrap: str, module: str, own: Sequence[str]) -> list[str]:
     """The argv that starts a module where inside/mounts.py can work. No Plan bears on it."""
     # They hold in the new user namespace alone, and the keeper drops them before the command exists.
-    argv = [bwrap, *_ISOLATION, "--cap-add", "ALL", "--bind", "/", HOST]
+    argv = [bwrap, *_ISOLATION, "--cap-add", "ALL"]
     for path in filter(os.path.exists, (path.rstrip("/") for path in SYSTEM)):
         # Read-only, since the keeper's own program stays open, and /proc names it.
         real = os.path.realpath(path)
         is_bound = real != path and f"{real}/".startswith(SYSTEM)
         argv += ["--symlink" if is_bound else "--ro-bind", real, path]
     files, start = program_inside(module)
-    return [*argv, "--symlink", f"{HOST}/etc", "/etc", *own, *files, *start]
+    # The host comes last, since bubblewrap reads the whole table of mounts again for each bind.
+    return [*argv, *own, *files, "--symlink", f"{HOST}/etc", "/etc", "--bind", "/", HOST, *start]

@@ -25,7 +25,7 @@ from sandbox.plan.model import (
     Plan,
 )
 from sandbox.plan.rights import OLDEST_ABI
-from sandbox.policy.model import Envelope, Policy
+from sandbox.policy.model import Policy
 from sandbox.policy.programs import trusted_program
 
 _MOST_ARGUMENTS = 8900
@@ -59,10 +59,6 @@ def forget(host: Host) -> None:
     forget_bwrap(host.program)
 
 
-def keeper(host: Host, envelope: Envelope) -> list[str] | None:
-    return _mounting_keeper(host, []) if host.keeper_mounts and not envelope.devices else None
-
-
 def prepare(plan: Plan, places: Places) -> Launch:
     mounts = _located(plan, places)
     for path in OWN_DIRECTORIES:
@@ -83,7 +79,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
     if plan.is_overlaid:
         _make_whiteouts(plan, f"{places.directory}/whiteouts")
     if plan.host.keeper_mounts:
-        argv = _mounting_keeper(plan.host, _devices(plan))
+        argv = for_mounting(plan.host.program, "keeper", _own_directories(plan))
         setup["view"] = list(map(tuple, mounts)), OWN_DIRECTORIES, places.skeleton, places.directory
     elif len(argv := _arguments(plan, mounts) + program_inside("keeper")[1]) > _MOST_ARGUMENTS:
         raise SbxError(
@@ -91,7 +87,8 @@ def prepare(plan: Plan, places: Places) -> Launch:
             "Grant their parent directory, or use --backend landlock.",
         )
     private_tmp = any(node.path == "/tmp" and node.private for node in plan.nodes)
-    return Launch(argv, setup, PRIVATE_HOME, "/tmp" if private_tmp else f"{PRIVATE_HOME}/.tmp")
+    tmp = "/tmp" if private_tmp else f"{PRIVATE_HOME}/.tmp"
+    return Launch(argv, setup, PRIVATE_HOME, tmp, mounts_at_start=not plan.host.keeper_mounts)
 
 
 def profile(plan: Plan, places: Places) -> str:
@@ -174,15 +171,17 @@ def _to_seal(plan: Plan) -> list[str]:
     return owned + (["/dev", OWN] if plan.host.keeper_mounts and _is_closed_by_mounts(plan.host) else [])
 
 
-def _mounting_keeper(host: Host, devices: list[tuple[str, str]]) -> list[str]:
-    return for_mounting(host.program, "keeper", own_directories(devices, closed=_is_closed_by_mounts(host)))
+def _own_directories(plan: Plan) -> list[str]:
+    return own_directories(_devices(plan), closed=_is_closed_by_mounts(plan.host))
 
 
 def _arguments(plan: Plan, mounts: list[Mount]) -> list[str]:
     """Those by which bwrap makes the mounts itself."""
-    arguments, closed = [plan.host.program, *isolation()], _is_closed_by_mounts(plan.host)
+    arguments = [plan.host.program, *isolation()]
     for mount in mounts:
         arguments += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
         if mount.target == "/":
-            arguments += own_directories(_devices(plan), closed=closed) + program_inside("keeper")[0]
-    return arguments + (["--remount-ro", "/dev", "--remount-ro", OWN] if closed else [])
+            arguments += _own_directories(plan) + program_inside("keeper")[0]
+    return arguments + (
+        ["--remount-ro", "/dev", "--remount-ro", OWN] if _is_closed_by_mounts(plan.host) else []
+    )

@@ -44,10 +44,14 @@ class _Libc:
     _handle = _ctypes.dlopen(None)  # type: ignore[arg-type]
 
 
+_functions: dict[str, _Function] = {}
+
+
 def call(function: str, *arguments: int | bytes | None) -> int:
     """Call libc, and raise OSError if it fails."""
-    converted = [_Long(value) if isinstance(value, int) else value for value in arguments]
-    result: int = _Function((function, _Libc))(*converted)  # type: ignore[arg-type]
+    if function not in _functions:
+        _functions[function] = _Function((function, _Libc))  # type: ignore[arg-type]
+    result: int = _functions[function](*[_Long(it) if isinstance(it, int) else it for it in arguments])
     if result == -1:
         code = _ctypes.get_errno()
         raise OSError(code, f"{function}: {os.strerror(code)}")

@@ -61,8 +61,7 @@ def _open(path: str, identity: Identity | None = None) -> int:
     """An overlay has inodes of its own, so its `identity` cannot be checked later, as a bind's is."""
     try:
         descriptor = kernel.open_without_links(path)
-        status = os.fstat(descriptor)
-        if identity in (None, (status.st_dev, status.st_ino)):
+        if not identity or identity == ((status := os.fstat(descriptor)).st_dev, status.st_ino):
             return descriptor
         raise OSError(errno.ELOOP, "it is another")
     except OSError as error:

@@ -21,7 +21,7 @@ from sandbox.host.text import printable
 from sandbox.plan.model import COPIED, IN_PLACE, LANDLOCK, Host, Plan
 from sandbox.plan.rights import OLDEST_ABI, TRUNCATE_ABI, WRITE_FILE
 from sandbox.policy.access import NONE
-from sandbox.policy.model import Envelope, Policy
+from sandbox.policy.model import Policy
 
 # The supervisor knows the calls and structures of these.
 _MACHINES = ("x86_64", "aarch64")
@@ -57,10 +57,6 @@ def _try_supervisor() -> str | None:
 
 def forget(host: Host) -> None:
     store(_key(), None)
-
-
-def keeper(host: Host, envelope: Envelope) -> list[str]:
-    return inside_program("keeper")
 
 
 def prepare(plan: Plan, places: Places) -> Launch:

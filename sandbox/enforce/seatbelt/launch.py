@@ -9,7 +9,7 @@ from sandbox.host.cache import cached, code_beside, store
 from sandbox.host.files import read_small
 from sandbox.host.state import PROFILES
 from sandbox.plan.model import SEATBELT, Host, Plan
-from sandbox.policy.model import Envelope, Policy
+from sandbox.policy.model import Policy
 
 NOTE = (
     "this backend has not yet been run on a Mac. It has no private loopback:"
@@ -31,10 +31,6 @@ def probe(policy: Policy | None) -> Host:
 
 def forget(host: Host) -> None:
     store(_canary_key(), None)
-
-
-def keeper(host: Host, envelope: Envelope) -> list[str]:
-    return inside_program("keeper")
 
 
 def prepare(plan: Plan, places: Places) -> Launch:
