@@ -5,7 +5,6 @@ import os
 import stat
 from collections.abc import Iterable, Mapping
 
-from sandbox.changes.edits import Edit
 from sandbox.changes.scan import UNLISTABLE, Judge, Listing, has_content, scan, write_roots
 from sandbox.host import files
 from sandbox.host.files import signature
@@ -15,6 +14,7 @@ from sandbox.plan.model import GitView, Plan
 from sandbox.policy.access import NONE, WRITE
 
 if TYPE_CHECKING:  # a run with no diff and no undo does not import the store
+    from sandbox.changes.edits import Edit
     from sandbox.changes.history import Keeping, Version
 
 ADDED, MODIFIED, DELETED = "added", "modified", "deleted"
@@ -73,10 +73,10 @@ class ChangeSet:
         if self._keeping:
             self._keeping.note_history(view, moves)
 
-    def note_applied(self, edits: Iterable[Edit]) -> None:
+    def note_applied(self, edits: Iterable["Edit"]) -> None:
         self._applied.update(edit.path for edit in edits)
 
-    def changes(self, unapplied: Iterable[Edit], skeleton: str) -> list[Change]:
+    def changes(self, unapplied: Iterable["Edit"], skeleton: str) -> list[Change]:
         """Call once the command is over."""
         self._find_live_writes()
         places = {path: path for path in self._written | self._applied}

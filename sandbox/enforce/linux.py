@@ -48,10 +48,10 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def landlock_abi() -> int:
+def landlock_abi(identity: tuple[object, ...] | None = None) -> int:
     """0 without Landlock. SBX_LANDLOCK_ABI lowers it, to show how an older kernel behaves."""
     cap = os.environ.get("SBX_LANDLOCK_ABI", "")
-    abi = cached(("landlock abi", host_identity()), _ask_kernel)
+    abi = cached(("landlock abi", identity or host_identity()), _ask_kernel)
     return min(abi, int(cap) if cap.isdecimal() else sys.maxsize)
 
 

@@ -10,7 +10,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from sandbox.enforce.inside.channel import CONTROL, STREAMS, hand_over, receive, send, take_over
+from sandbox.enforce.inside.channel import CONTROL, hand_over, receive, send, take_over
 from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
 from sandbox.host.lean import Any, NamedTuple, signal
@@ -69,13 +69,14 @@ def has_terminal() -> bool:
 
 class Process:
     def __init__(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> None:
-        """Starts the keeper, which has nothing to do until `prepare`. Of the `streams` it gets a terminal."""
+        """Starts the keeper, which has nothing to do until `set_up`. Of the `streams` it gets a terminal."""
         self._made_for = argv, _console(streams), share_terminal
         self._sending = _thread.allocate_lock()
         self._exit: Exit | None = None
         self._new_session = not share_terminal
         self._modes: dict[int, int] = {}
-        self._has_namespaces = self._is_reaped = False
+        self._setup: dict[str, Any] = {}
+        self._is_reaped = False
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
         try:
@@ -93,9 +94,14 @@ class Process:
     def is_made_for(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> bool:
         return self._made_for == (argv, _console(streams), share_terminal)
 
+    def set_up(self, setup: dict[str, Any]) -> None:
+        """Have it make the sandbox, unless it has been told to."""
+        if not self._setup:
+            self._setup = setup | {"new_session": self._new_session}
+            self._send("setup", self._setup)
+
     def prepare(
         self,
-        setup: dict[str, Any],
         program: str,
         argv: Sequence[str],
         cwd: str,
@@ -104,13 +110,12 @@ class Process:
         services: ServeServices | None = None,
     ) -> dict[str, str]:
         """Wait until the sandbox is made. Returns the proxy's variables."""
-        self._name, self._has_namespaces = argv[0], setup["is_init"]
+        self._name = argv[0]
         command = {"program": os.fsencode(program), "argv": [os.fsencode(word) for word in argv]}
-        place = {"cwd": cwd, "proxy": proxy is not None, "new_session": self._new_session}
         pipes = list(_named_pipes(argv)) if streams == INHERITED else []
-        self._send("setup", setup | command | place | {"pipes": pipes})
+        self._send("command", command | {"cwd": cwd, "proxy": proxy is not None, "pipes": pipes})
         self._give(streams)
-        if services and "services" in setup:
+        if services and "services" in self._setup:
             services(*self._expect_descriptors("channels"))
         if proxy is None:
             self._expect("ready")
@@ -134,8 +139,9 @@ class Process:
         self._expect(kind)
         return take_over(self._control)
 
-    def go(self, environment: dict[str, str]) -> None:
+    def go(self, environment: dict[str, str], meanwhile: Callable[[], object]) -> None:
         self._send("go", {os.fsencode(name): os.fsencode(value) for name, value in environment.items()})
+        meanwhile()
         self._expect("started")
 
     def send_signal(self, number: int, *, everyone: bool = False) -> None:
@@ -168,7 +174,7 @@ class Process:
                 say(f"the landlock backend {_LIMITS[limit]}")
             unit = 1 if sys.platform == "darwin" else 1024
             self._exit = Exit(128 + signal.SIGKILL if status is None else status, largest * unit, cpu)
-            if status is None or not self._has_namespaces:  # those take a while to come down
+            if status is None or not self._setup["is_init"]:  # namespaces take a while to come down
                 self._reap()
             with self._sending:
                 self._control.close()
@@ -211,10 +217,10 @@ def _named_pipes(argv: Sequence[str]) -> Iterator[int]:
             is_callers = int(name) > 2 and os.get_inheritable(int(name))  # none of sbx's own is
         except OSError:
             continue
-        if is_callers and int(name) > STREAMS[-1] and stat.S_ISFIFO(os.fstat(int(name)).st_mode):
+        if is_callers and int(name) > CONTROL and stat.S_ISFIFO(os.fstat(int(name)).st_mode):
             yield int(name)
         elif is_callers:
-            say(f"{path} is not passed on: only a pipe numbered above {STREAMS[-1]} is. Use <(...) or stdin")
+            say(f"{path} is not passed on: only a pipe numbered above {CONTROL} is. Use <(...) or stdin")
 
 
 def _take_terminal_back() -> None:

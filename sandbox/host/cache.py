@@ -26,10 +26,10 @@ T = TypeVar("T")
 
 
 @functools.cache
-def code_beside(file: str, suffix: str = ".py") -> tuple[tuple[str, int], ...]:
-    """For a key: it changes whenever a module in the folder of `file` does."""
-    modules = (entry for entry in os.scandir(os.path.dirname(file)) if entry.name.endswith(suffix))
-    return tuple(sorted((entry.name, entry.stat().st_ctime_ns) for entry in modules))
+def code_beside(file: str, suffix: str = ".py") -> int:
+    """For a key: it changes whenever a module in the folder of `file` does, since that raises a ctime."""
+    entries = os.scandir(os.path.dirname(file))
+    return sum([entry.stat().st_ctime_ns for entry in entries if entry.name.endswith(suffix)])
 
 
 def cached(key: tuple[object, ...], compute: Callable[[], T]) -> T:

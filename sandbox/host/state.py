@@ -29,17 +29,21 @@ def state_root() -> str:
     return _resolved(named_state_roots()[0])
 
 
-def named_state_roots() -> list[str]:
+def named_state_roots() -> tuple[str, ...]:
     """Where this sbx looks for it, links and all, and then where one without its variables would."""
-    named, base = os.environ.get("SBX_STATE_DIR"), os.environ.get("XDG_STATE_HOME", "")
+    if roots := _named_by(*map(os.environ.get, ("SBX_STATE_DIR", "XDG_STATE_HOME", "HOME"))):
+        return roots
+    raise SbxError("there is no home directory to keep sbx's state in", "Set HOME or SBX_STATE_DIR.")
+
+
+@functools.cache
+def _named_by(named: str | None, base: str | None, home: str | None) -> tuple[str, ...]:
     places = (
         named and os.path.abspath(named),
         base and f"{base}/sbx",
         os.path.expanduser("~/.local/state/sbx"),
     )
-    if roots := [os.path.abspath(place) for place in places if place and os.path.isabs(place)]:
-        return roots
-    raise SbxError("there is no home directory to keep sbx's state in", "Set HOME or SBX_STATE_DIR.")
+    return tuple(os.path.abspath(place) for place in places if place and os.path.isabs(place))
 
 
 @functools.cache
@@ -111,15 +115,17 @@ def workspace_lock(workspace: str, *, shared: bool = False) -> contextlib.Abstra
 
 def installation() -> set[str]:
     """The paths whose content decides what the next `sbx` does."""
-    paths = {PACKAGE, PROFILES, sys.executable, os.path.dirname(os.__file__), versions_root()}
-    for link in (f"{versions_root()}/sbx", f"{versions_root()}/previous"):
+    root = versions_root()
+    versions = {root}
+    for link in (f"{root}/sbx", f"{root}/previous"):
         if os.path.islink(link):  # it may lead to a first install elsewhere
             prefix = os.path.dirname(os.path.dirname(os.path.realpath(link)))
-            paths.add(prefix if os.path.exists(f"{prefix}/pyvenv.cfg") else link)
+            versions.add(prefix if os.path.exists(f"{prefix}/pyvenv.cfg") else link)
+    paths = {PACKAGE, PROFILES, sys.executable, os.path.dirname(os.__file__)}
     if sys.prefix != sys.base_prefix:
         paths.add(sys.prefix)
     if os.path.basename(os.path.dirname(PACKAGE)) in ("site-packages", "dist-packages"):
         paths.add(os.path.dirname(PACKAGE))
     if sys.argv and os.path.basename(sys.argv[0]) in ("sbx", "sbx-sandbox"):
         paths.add(sys.argv[0])
-    return {os.path.realpath(path) for path in paths}
+    return {*map(_resolved, paths), *map(os.path.realpath, versions)}

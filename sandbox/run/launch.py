@@ -6,6 +6,7 @@ The one exception is to finish applying what an interrupted run was applying, wh
 """
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +33,7 @@ from sandbox.run.signals import Forwarder
 if TYPE_CHECKING:
     from sandbox.network.access import CommandProxy, Egress
     from sandbox.network.services import CommandServices
-    from sandbox.run.writes import Synced
+    from sandbox.run.writes import Synced, Writes
 
 # In these modes the command comes from the policy's declaration or from sbx, not from the caller.
 _DECLARED = ("plugin", "worker", "serve")
@@ -173,10 +174,9 @@ class Run:
             self._cleanup = undo.pop_all()
 
     def _begin(self, demands: Demands, undo: contextlib.ExitStack) -> None:
-        """What lies between the gates and the command. It is imported here, while the keeper starts."""
+        """What lies between the gates and the command. It is imported here, while the keeper mounts."""
         from sandbox.changes.changeset import ChangeSet
         from sandbox.records.recorder import Recorder
-        from sandbox.run.writes import Writes
 
         plan, dry_run = self.sandbox.plan, self.request.dry_run
         self.recorder = Recorder(demands)
@@ -184,11 +184,16 @@ class Run:
             plan, self.id, compares=demands.needs_originals, undo=self.envelope.undo and not dry_run
         )
         undo.callback(self._change_set.close)
-        self._writes = Writes(
-            self._change_set, plan.workspace, all_or_nothing=self.all_or_nothing, dry_run=dry_run
-        )
         self.recorder.begin()
         self._follow_history(self.sandbox)
+
+    @functools.cached_property
+    def _writes(self) -> "Writes":
+        """What lies between the command and the receipt. It is imported while the command starts."""
+        from sandbox.run.writes import Writes
+
+        workspace, dry_run = self.sandbox.plan.workspace, self.request.dry_run
+        return Writes(self._change_set, workspace, all_or_nothing=self.all_or_nothing, dry_run=dry_run)
 
     def __enter__(self) -> "Run":
         return self
@@ -332,6 +337,7 @@ class Run:
                 wrapper=self.request.wrapper,
                 share_terminal=share_terminal,
                 translate=translate,
+                meanwhile=lambda: self._writes,
             )
             self._endpoints[running] = endpoints.pop_all()
         if not is_helper:

@@ -148,13 +148,13 @@ class Sandbox:
     def start_keeper(
         self, streams: Streams, wrapper: Sequence[str], *, share_terminal: bool, early: Process | None = None
     ) -> None:
-        """Let the keeper of the next `start` get ready meanwhile. It does nothing until then.
+        """Let the keeper of the next `start` make the sandbox meanwhile. It runs nothing until then.
 
         An `early` one was started before there was a Plan, and is used only if the Plan asks for the same.
         """
         self._keeper = early
-        if not self._unmade:  # bubblewrap may need a write directory that is not made until `start`
-            self._keeper_for(streams, wrapper, share_terminal)
+        if not self._unmade:  # a write directory that is still to be made must wait for `start`
+            self._keeper_for(streams, wrapper, share_terminal).set_up(self._launch.setup)
 
     def _keeper_for(self, streams: Streams, wrapper: Sequence[str], share_terminal: bool) -> Process:
         if self.plan.layout.covers and not self._covers:
@@ -187,10 +187,12 @@ class Sandbox:
         wrapper: Sequence[str] = (),
         share_terminal: bool = False,
         translate: Callable[[str], str] = str,
+        meanwhile: Callable[[], object] = object,
     ) -> Running:
         """For `Run.start` alone. `translate` is applied to the value of each variable but PATH.
 
         With no `argv` it starts a session's spawner, whose channel is the first of the streams.
+        `meanwhile` is called while the keeper starts the command.
         """
         self._let_go_of_ended()
         self._make_directories()
@@ -210,7 +212,8 @@ class Sandbox:
                 process = self._keeper_for(streams, wrapper, share_terminal)
                 self._running.append(running := Running(process, relay))
                 covers, self._keeper, self._covers = self._covers, None, None
-                proxy_variables = process.prepare(setup, program, words, cwd, streams, proxy, services)
+                process.set_up(setup)
+                proxy_variables = process.prepare(program, words, cwd, streams, proxy, services)
             finally:
                 if relay:
                     relay.release()
@@ -223,7 +226,7 @@ class Sandbox:
                 proxy_variables = proxy_variables | {name: f"{proxy_variables[name]} {environment[name]}"}
             running.environment = environment | proxy_variables
             running.own_variables = ["SBX_RUN_ID", "SBX_TASK", *proxy_variables]
-            process.go(running.environment)
+            process.go(running.environment, meanwhile)
         except SetupFailed:
             self._backend.forget(self.plan.host)
             raise
@@ -316,13 +319,13 @@ class Sandbox:
     def close(self) -> None:
         try:
             self.stop()
-            self._let_go_of_ended()
             if self.history:
                 self.history.close(settled=self.is_settled)
             for problem in self.guard.leave():
                 say(problem)
         finally:
             self._release()
+            self._let_go_of_ended()
 
     def _release(self) -> None:
         self.guard.close()

@@ -6,7 +6,7 @@ import stat
 from sandbox.enforce.base import Launch, Places
 from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, program_inside
 from sandbox.enforce.bwrap.probe import can_overlay, forget_bwrap, probe_bwrap
-from sandbox.enforce.linux import confinement, landlock_abi, path_rule_lines, supervision
+from sandbox.enforce.linux import confinement, host_identity, landlock_abi, path_rule_lines, supervision
 from sandbox.host.errors import SbxError
 from sandbox.host.files import Status, write_atomically
 from sandbox.host.text import printable
@@ -40,8 +40,8 @@ def probe(policy: Policy | None) -> Host:
     program = trusted_program("bwrap", policy)
     if not program:
         raise SbxError("bubblewrap (bwrap) is not on PATH", "Install the `bubblewrap` package.")
-    abi = landlock_abi()
-    mounts, overlays, why = probe_bwrap(program)
+    abi = landlock_abi(identity := host_identity())
+    mounts, overlays, why = probe_bwrap(program, identity)
     host = Host(
         BWRAP,
         program=program,

@@ -16,14 +16,14 @@ from sandbox.host.state import state_directory
 _NAMESPACE_FIX = "Run `sbx doctor` for the fix on this host."
 
 
-def _key(program: str) -> tuple[object, ...]:
+def _key(program: str, identity: tuple[object, ...] | None = None) -> tuple[object, ...]:
     code = code_beside(__file__), code_beside(f"{INSIDE}/")
-    return "bwrap", code, program, signature(os.stat(program)), host_identity()
+    return "bwrap", code, program, signature(os.stat(program)), identity or host_identity()
 
 
-def probe_bwrap(program: str) -> tuple[bool, bool, str | None]:
+def probe_bwrap(program: str, identity: tuple[object, ...]) -> tuple[bool, bool, str | None]:
     """Whether the keeper can make the mounts, and overlays among them; why it cannot redirect."""
-    return cached(_key(program), lambda: _probe(program))
+    return cached(_key(program, identity), lambda: _probe(program))
 
 
 def can_overlay(program: str, workspace: str) -> bool:

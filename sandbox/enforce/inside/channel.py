@@ -9,9 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Where a keeper finds its descriptors.
-CONTROL = 3
-STREAMS = (4, 5, 6)
+CONTROL = 3  # where a keeper finds it
 HOST = "/host"  # and the host's tree, until it has made the mounts
 
 

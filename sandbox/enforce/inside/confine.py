@@ -8,7 +8,6 @@ import fcntl
 import posix as os
 
 from . import kernel, mounts
-from .channel import STREAMS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,15 +29,10 @@ class Confinement:
                 raise OSError(errno.ESTALE, "it was replaced while the sandbox was being made", path)
         self._filters: list[bytes] = [setup["seccomp"], *setup.get("more_filters", ())]
         self._on_host: bool = not setup["is_init"]
+        self._has_later_streams = "session" in setup and not self._on_host
         self._uses_landlock: bool = self._on_host or setup["landlock"] is not None
         if self._uses_landlock:
             self._make_ruleset(setup["landlock"])
-            if "session" in setup and not self._on_host:
-                self._allow_later_streams()
-        elif any(stat.S_ISDIR(os.fstat(descriptor).st_mode) for descriptor in STREAMS):
-            raise OSError(
-                errno.EISDIR, "a standard stream is a directory, which would lead out of the mounts"
-            )
         self.supervisor: Supervisor | None = None
         if "supervisor" in setup:
             from . import supervisor
@@ -50,6 +44,20 @@ class Confinement:
         if self._on_host:
             kernel.adopt_orphans()
         kernel.drop_capabilities()  # last: opening a rule's path or a module may need them
+
+    def allow_streams(self, streams: list[int]) -> None:
+        if not self._uses_landlock:
+            if any(stat.S_ISDIR(os.fstat(descriptor).st_mode) for descriptor in streams):
+                cause = "a standard stream is a directory, which would lead out of the mounts"
+                raise OSError(errno.EISDIR, cause)
+            return
+        for descriptor in streams:
+            self._allow_stream(descriptor)
+        # The host's /dev/null and /dev/pts. Only a stream that a command is given leads to either.
+        for descriptor in streams[1:] if self._has_later_streams else ():
+            kernel.allow_beneath(
+                self._ruleset, descriptor, self._rights["device"] & self._rights["for_files"]
+            )
 
     def enter(self) -> None:
         if self._uses_landlock:
@@ -66,15 +74,6 @@ class Confinement:
         self._ruleset = kernel.create_ruleset(self._rights["handled"], 0, self._rights["scoped"])
         for path, rights in landlock["rules"]:
             self._allow_path(path, rights)
-        for descriptor in STREAMS:
-            self._allow_stream(descriptor)
-
-    def _allow_later_streams(self) -> None:
-        """The host's /dev/null and /dev/pts. Only a stream that a command is given leads to either."""
-        for descriptor in STREAMS[1:]:
-            kernel.allow_beneath(
-                self._ruleset, descriptor, self._rights["device"] & self._rights["for_files"]
-            )
 
     def _allow_path(self, path: str, rights: int) -> None:
         try:

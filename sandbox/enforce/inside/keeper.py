@@ -1,7 +1,7 @@
 """The command's parent. It confines the command, relays signals, and ends the whole tree.
 
-    sbx     setup, streams   go, environment            signal N | signal-all N | (closes)
-    keeper        ready, port                 started                 exited, status, usage
+    sbx     setup  command, streams              go, environment           signal N | signal-all N | (closes)
+    keeper                           ready, port                  started                exited, status, usage
 
 Nothing runs before `go`, and a closed channel ends everything. So whenever sbx dies, nothing is left.
 """
@@ -13,7 +13,7 @@ import posix as os
 import sys
 import time
 
-from .channel import CONTROL, STREAMS, hand_over, receive, send, take_over
+from .channel import CONTROL, hand_over, receive, send, take_over
 from .children import Reaper, execute, sleep_until, wake_on_children
 from .descendants import is_any_busy, signal_all
 
@@ -48,15 +48,18 @@ def _keep(control: _socket.socket) -> None:
     if kind != "setup":
         return
     setup = body[0]
-    # One by one, since a Python built without close_range would try every number of a range.
-    for descriptor in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
-        if descriptor > CONTROL and descriptor not in setup["pipes"]:
-            os.closerange(descriptor, descriptor + 1)  # unlike close, it passes over the listing's own
-    if tuple(take_over(control)) != STREAMS:
-        raise OSError(0, "the command's streams did not arrive")
     if setup["new_session"]:
         _leave_terminal()
-    confinement = _prepare(setup)
+    confinement = None if "seatbelt" in setup else Confinement(setup)  # sandbox-exec does it there
+    kind, *body = receive(CONTROL)
+    if kind != "command":
+        return
+    setup |= body[0]
+    _close_inherited(sparing=setup["pipes"])
+    if len(streams := take_over(control)) != 3:
+        raise OSError(0, "the command's streams did not arrive")
+    if confinement:
+        confinement.allow_streams(streams)
     supervisor = confinement.supervisor if confinement else None
     redirects = _hand_over_channels(control, setup["services"], supervisor) if "services" in setup else None
     port = _hand_over_listener(control, supervisor) if setup["proxy"] else None
@@ -75,10 +78,10 @@ def _keep(control: _socket.socket) -> None:
     outcome, report = os.pipe()
     command = os.fork() if setup["is_init"] else _fork_apart()
     if command == 0:
-        _become_command(setup, body[0], confinement, report)
+        _become_command(setup, streams, body[0], confinement, report)
     reaper = Reaper(command, may_stop="session" not in setup)
     try:
-        for descriptor in (report, 1, *STREAMS):  # so that the command's closing a stream is seen
+        for descriptor in (report, 1, *streams):  # so that the command's closing a stream is seen
             os.close(descriptor)
         failure = receive(outcome)
         if supervisor:
@@ -97,6 +100,16 @@ def _keep(control: _socket.socket) -> None:
     send(CONTROL, "exited", reaper.status, reaper.largest_rss, reaper.cpu_seconds, limits_met)
 
 
+def _close_inherited(sparing: list[int]) -> None:
+    for descriptor in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
+        try:
+            is_callers = descriptor > CONTROL and os.get_inheritable(descriptor)  # none of our own is
+        except OSError:
+            continue  # the listing's own
+        if is_callers and descriptor not in sparing:
+            os.close(descriptor)
+
+
 def _leave_terminal() -> None:
     """Done here because posix_spawn has no setsid in a Python that was built for an old glibc."""
     if os.getpgrp() == os.getpid():  # the leader of a group cannot start a session
@@ -111,12 +124,6 @@ def _new_group() -> int:
         os._exit(0)
     os.waitid(os.P_PID, leader, os.WEXITED | os.WNOWAIT)
     return leader
-
-
-def _prepare(setup: dict[str, Any]) -> Confinement | None:
-    if "seatbelt" in setup:
-        return None  # the setup's program is sandbox-exec
-    return Confinement(setup)
 
 
 def _hand_over_channels(
@@ -168,11 +175,15 @@ def _fork_apart() -> int:
 
 
 def _become_command(
-    setup: dict[str, Any], environment: dict[bytes, bytes], confinement: Confinement | None, report: int
+    setup: dict[str, Any],
+    streams: list[int],
+    environment: dict[bytes, bytes],
+    confinement: Confinement | None,
+    report: int,
 ) -> NoReturn:
     stage = "failed"
     try:
-        for number, descriptor in enumerate(STREAMS):
+        for number, descriptor in enumerate(streams):
             os.dup2(descriptor, number)
         os.chdir(setup["cwd"])
         if "session" in setup:
