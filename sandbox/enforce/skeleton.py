@@ -36,7 +36,8 @@ class Skeleton:
         self.temporary: dict[str, set[str]] = {}  # in each private directory, the names that are no write
 
     def build(self) -> None:
-        nodes = [node for node in self.plan.nodes if self.plan.is_rebuilt(node.path)]
+        plan, elsewhere = self.plan, set(self.plan.in_memory)
+        nodes = [node for node in plan.nodes if plan.is_rebuilt(node.path) and node.path not in elsewhere]
         if nodes:
             top = nodes[0]
             os.makedirs(self.root + top.path)

@@ -39,6 +39,7 @@ PRIVATE_DIRECTORIES = ("/tmp", "/var/tmp", "/dev/shm")
 # A run's own directories have no path until it starts. In a Plan, a path in one begins with its name.
 SKELETON, HOME, TMP = "$SKELETON", "$HOME", "$TMPDIR"
 GIT = "$GIT"
+MEMORY = "$MEMORY"  # a root that the keeper makes, which spares the disk some twenty names
 
 # What sbx itself mounts in a run.
 OWN = "/sbx-run"
@@ -253,6 +254,7 @@ class Plan(NamedTuple):
     shim_directories: tuple[str, ...] = ()  # whose scripts, once copied, must name the copy
     services: tuple[Service, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    in_memory: tuple[str, ...] = ()  # the nodes that are made in MEMORY alone, and not in the skeleton
     path_rules: tuple[PathRule, ...] = ()
     filters: tuple[tuple[CallRule, ...], ...] = ()
     narrowed: tuple[tuple[str, str], ...] = ()  # how, and where, path rules give less than the policy

@@ -12,9 +12,11 @@ from sandbox.host.files import Status, write_atomically
 from sandbox.host.text import printable
 from sandbox.plan.model import (
     BWRAP,
+    COPY,
     COVER,
     COVERS,
     DEVICE,
+    MEMORY,
     OWN,
     OWN_DIRECTORIES,
     PARENT,
@@ -61,7 +63,7 @@ def forget(host: Host) -> None:
 
 def prepare(plan: Plan, places: Places) -> Launch:
     mounts = _located(plan, places)
-    for path in OWN_DIRECTORIES:
+    for path in () if plan.in_memory else OWN_DIRECTORIES:
         os.makedirs(places.skeleton + path, exist_ok=True)
     setup = confinement(plan, places) | {
         "is_init": True,
@@ -80,7 +82,8 @@ def prepare(plan: Plan, places: Places) -> Launch:
         _make_whiteouts(plan, f"{places.directory}/whiteouts")
     if plan.host.keeper_mounts:
         argv = for_mounting(plan.host.program, "keeper", _own_directories(plan))
-        setup["view"] = list(map(tuple, mounts)), OWN_DIRECTORIES, places.skeleton, places.directory
+        own = OWN_DIRECTORIES, places.skeleton, places.directory
+        setup["view"] = list(map(tuple, mounts)), _root_in_memory(plan), *own
     elif len(argv := _arguments(plan, mounts) + program_inside("keeper")[1]) > _MOST_ARGUMENTS:
         raise SbxError(
             f"the scopes need {len(mounts):,} mounts, more than bubblewrap takes",
@@ -104,6 +107,8 @@ def profile(plan: Plan, places: Places) -> str:
             lines[-1] += f" {argument}"
     if plan.host.keeper_mounts:
         lines.append("# on this host the keeper makes the binds, inside bubblewrap's namespaces")
+    if plan.in_memory:
+        lines.append(f"# it makes these in the root, which is then read-only: {shlex.join(plan.in_memory)}")
     if plan.is_overlaid:
         lines.append(f"# an overlay shows the host's {plan.workspace} beneath the skeleton's")
         lines += [f"# whiteout {path!r}" for path in plan.whiteouts]
@@ -143,7 +148,14 @@ def _identities_in_real_trees(plan: Plan, places: Places) -> list[tuple[str, int
 
 
 def _located(plan: Plan, places: Places) -> list[Mount]:
-    return [mount._replace(source=places.locate(mount.source)) for mount in plan.mounts]
+    return [it if it.source == MEMORY else it._replace(source=places.locate(it.source)) for it in plan.mounts]
+
+
+def _root_in_memory(plan: Plan) -> list[tuple[str, bool, bool]]:
+    """Each path in it, and whether that is a copy or a directory. Any other is a file to mount on."""
+    paths = set(plan.in_memory)
+    nodes = [node for node in plan.nodes[1:] if node.path in paths or node.path.count("/") == 1]
+    return [(node.path, node.kind == COPY, node.is_directory) for node in nodes] if paths else []
 
 
 def _hosts_file(names: dict[str, str], places: Places) -> Mount:
@@ -179,7 +191,8 @@ def _arguments(plan: Plan, mounts: list[Mount]) -> list[str]:
     """Those by which bwrap makes the mounts itself."""
     arguments = [plan.host.program, *isolation()]
     for mount in mounts:
-        arguments += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
+        bind = ["--bind" if mount.writable else "--ro-bind", mount.source]
+        arguments += [*(["--tmpfs"] if mount.source == MEMORY else bind), mount.target]
         if mount.target == "/":
             arguments += _own_directories(plan) + program_inside("keeper")[0]
     return arguments + (

@@ -134,8 +134,8 @@ def drop_capabilities() -> None:
     call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
 
 
-def open_without_links(path: str) -> int:
-    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+def open_without_links(path: str, flags: int) -> int:
+    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | flags, 0, _RESOLVE_NO_SYMLINKS)
     return call("syscall", _OPENAT2, _AT_FDCWD, _encoded(path), how, len(how))
 
 

@@ -7,7 +7,7 @@ root, with the host's tree at HOST. Of that root, `enter` keeps only the directo
 
 import errno
 import posix as os
-from _stat import S_IFREG, S_ISDIR
+from _stat import S_IFREG, S_ISDIR, S_ISLNK, S_ISREG
 
 from . import kernel
 from .channel import HOST
@@ -22,13 +22,28 @@ Identity = tuple[int, int]
 Mount = tuple[str, str, bool, Identity | None, bool]  # as in plan/model.py
 
 
-def enter(mounts: list[Mount], own: tuple[str, ...], skeleton: str, layers: str) -> None:
+def enter(
+    mounts: list[Mount],
+    in_memory: list[tuple[str, bool, bool]],
+    own: tuple[str, ...],
+    skeleton: str,
+    layers: str,
+) -> None:
     """The first of the `mounts` is the root. `own` are the directories that bubblewrap has filled."""
     call("unshare", _NEW_MOUNT_NAMESPACE)  # bubblewrap's belongs to an outer user namespace
-    os.mkdir(_ROOT)
+    os.mkdir(_ROOT, 0o755)
+    # First, so that nothing is ever made in a tree of the host's.
+    for path, is_copy, is_directory in in_memory:
+        if is_copy:
+            _copy(HOST + path, _ROOT + path)
+        else:
+            _make_mount_point(_ROOT + path, is_directory=is_directory)
+    for path in own if in_memory else ():
+        _make_mount_point(_ROOT + path, is_directory=True)
     for source, target, *_ in mounts:
         if target.startswith(tuple(f"{path}/" for path in own)):
             _make_mount_point(target, is_directory=S_ISDIR(os.stat(HOST + source).st_mode))
+
     for source, target, writable, identity, layered in mounts:
         place = _ROOT + target
         if layered and writable:
@@ -37,7 +52,8 @@ def enter(mounts: list[Mount], own: tuple[str, ...], skeleton: str, layers: str)
             lower = _open(HOST + source, identity)
             _overlay(place, _READ_ONLY, "lowerdir={}:{}", _open(HOST + skeleton + target), lower)
         else:
-            _bind(HOST + source, place, _NO_SUID_OR_DEVICES | (0 if writable else _READ_ONLY))
+            tree = _ROOT if in_memory and target == "/" else HOST + source
+            _bind(tree, place, _NO_SUID_OR_DEVICES | (0 if writable else _READ_ONLY))
         for path in own if target == "/" else ():
             _bind(path, _ROOT + path, 0)
     os.chdir(_ROOT)
@@ -47,7 +63,6 @@ def enter(mounts: list[Mount], own: tuple[str, ...], skeleton: str, layers: str)
 
 
 def _make_mount_point(path: str, *, is_directory: bool) -> None:
-    """Called before any mount, so that it is never made in a tree of the host's."""
     if os.access(path, os.F_OK):
         return
     _make_mount_point(path.rpartition("/")[0], is_directory=True)
@@ -57,10 +72,27 @@ def _make_mount_point(path: str, *, is_directory: bool) -> None:
         os.mknod(path, S_IFREG | 0o444)
 
 
-def _open(path: str, identity: Identity | None = None) -> int:
+def _copy(source: str, place: str) -> None:
+    """A file or a link, with its times and plain permissions, as the skeleton would have it."""
+    try:
+        found = _open(source, flags=os.O_NOFOLLOW)
+    except (FileNotFoundError, NotADirectoryError):
+        return  # the host has just removed it
+    status = os.fstat(found)
+    if S_ISLNK(status.st_mode):
+        os.symlink(os.readlink("", dir_fd=found), place)
+    elif S_ISREG(status.st_mode):
+        with open(f"/proc/self/fd/{found}", "rb", buffering=0) as original, open(place, "xb") as copy:
+            copy.write(original.read())
+        os.chmod(place, status.st_mode & 0o777)
+        os.utime(place, ns=(status.st_atime_ns, status.st_mtime_ns))
+    os.close(found)
+
+
+def _open(path: str, identity: Identity | None = None, flags: int = 0) -> int:
     """An overlay has inodes of its own, so its `identity` cannot be checked later, as a bind's is."""
     try:
-        descriptor = kernel.open_without_links(path)
+        descriptor = kernel.open_without_links(path, flags)
         if not identity or identity == ((status := os.fstat(descriptor)).st_dev, status.st_ino):
             return descriptor
         raise OSError(errno.ELOOP, "it is another")
