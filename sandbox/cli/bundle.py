@@ -15,8 +15,11 @@ from _frozen_importlib_external import MAGIC_NUMBER, SourceFileLoader, cache_fro
 from types import CodeType
 
 _HERE = os.path.dirname(__file__)
-_PACKAGE = os.path.dirname(_HERE)
 _PATH = cache_from_source(f"{_HERE}/all-modules.py")
+# Where each package lies. Those of the standard library are the ones that every launch needs.
+_PLACES = {"sandbox": os.path.dirname(os.path.dirname(_HERE))} | dict.fromkeys(
+    ("collections", "contextlib", "functools", "keyword", "operator", "reprlib"), os.path.dirname(os.__file__)
+)
 
 Stamp = tuple[bytes, int, int, int]  # the bytecode's version; the source's inode, size and ctime
 
@@ -36,9 +39,9 @@ class Bundle:
             pass
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if not name.startswith("sandbox."):
+        if not (place := _PLACES.get(name.partition(".")[0])):
             return None
-        stem = _PACKAGE + name.removeprefix("sandbox").replace(".", "/")
+        stem = f"{place}/{name.replace('.', '/')}"
         for source, inner in ((f"{stem}.py", None), (f"{stem}/__init__.py", [stem])):
             if os.access(source, os.F_OK):
                 spec = ModuleSpec(name, _Loader(self, name, source), origin=source)

@@ -1,5 +1,6 @@
 """Where the `sbx` script begins and ends. It imports nothing else of sbx's until the bundle can serve it."""
 
+import gc
 import os
 import sys
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 def main() -> "NoReturn":
     _open_closed_streams()
+    gc.disable()  # importing makes no garbage, but would be searched for it many times
     sys.meta_path.insert(0, bundle := Bundle())
     from sandbox.cli.program import run
 

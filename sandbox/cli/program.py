@@ -63,10 +63,10 @@ def _dispatch(arguments: list[str]) -> int:
         from sandbox.cli.remembered import remembered_hook_options
 
         if options := remembered_hook_options(arguments):
-            gc.disable()
             return judge_call(options)
     from sandbox.cli.main import run_cli
 
+    _collect_from_now()
     return run_cli(arguments)
 
 
@@ -78,16 +78,17 @@ def _in_session(arguments: list[str]) -> int | None:
         case ["exec", "--session", session]:
             from sandbox.sessions.client import execute
 
+            _collect_from_now()
             return execute(session, command)
         case ["session", "exec", "--name", name, *rest]:
             from sandbox.sessions.agent import run_for_agent
 
+            _collect_from_now()
             return run_for_agent(name, command, carries_directory="--carry-directory" in rest)
     return None
 
 
 def _repeat(options: dict[str, Any], command: tuple[str, ...]) -> int:
-    gc.disable()  # importing makes no garbage, but would be searched for it many times
     from sandbox.cli.choice import policy_or_builtin, task_of
     from sandbox.run.early import early_keeper
 
@@ -95,7 +96,12 @@ def _repeat(options: dict[str, Any], command: tuple[str, ...]) -> int:
     with early_keeper(policy, task, options["backend"], INHERITED, share_terminal=has_terminal()) as early:
         from sandbox.cli.execute import execute
 
-        gc.freeze()
-        gc.set_threshold(50_000)  # nor does listing a large tree
-        gc.enable()
+        gc.set_threshold(50_000)  # listing a large tree makes no garbage either
+        _collect_from_now()
         return execute(options, policy, command, early)
+
+
+def _collect_from_now() -> None:
+    """The entry has switched that off for the imports."""
+    gc.freeze()
+    gc.enable()

@@ -7,7 +7,7 @@ from sandbox.host.errors import SbxError
 from sandbox.host.files import signature, status_of
 from sandbox.host.lean import Any, NamedTuple
 from sandbox.plan.model import CallRule
-from sandbox.plan.syscalls import PRETENDED, SUPERVISED
+from sandbox.plan.syscalls import POSITIVE, PRETENDED, SUPERVISED
 
 # Newer than many a libseccomp. Their numbers are the same on every architecture.
 _NUMBERS = {"fchmodat2": 452, "setxattrat": 463, "removexattrat": 466, "file_setattr": 469}
@@ -43,6 +43,15 @@ def _library() -> Any:
     return pyseccomp
 
 
+def _for_libseccomp(rule: CallRule) -> list[CallRule]:
+    """It can test an argument only once in a rule, so POSITIVE goes bit by bit, with the sign clear."""
+    match rule.conditions:
+        case [(at, how, _, _)] if how == POSITIVE:
+            bits = (1 << bit for bit in range(31))
+            return [rule._replace(conditions=((at, "MASKED_EQ", 1 << 31 | bit, bit),)) for bit in bits]
+    return [rule]
+
+
 def _compile(rules: tuple[CallRule, ...]) -> Filter:
     from sandbox.enforce.inside import kernel
 
@@ -57,7 +66,7 @@ def _compile(rules: tuple[CallRule, ...]) -> Filter:
 
     compiled = seccomp.SyscallFilter(seccomp.ALLOW)
     calls: dict[int, str] = {}
-    for name, code, conditions in rules:
+    for name, code, conditions in (plain for rule in rules for plain in _for_libseccomp(rule)):
         if (number := number_of(name)) >= 0:
             tests = (seccomp.Arg(at, getattr(seccomp, how), *operands) for at, how, *operands in conditions)
             action = seccomp.NOTIFY if code == SUPERVISED else seccomp.ERRNO(0 if code == PRETENDED else code)

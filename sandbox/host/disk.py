@@ -43,10 +43,13 @@ class Disk:
 
     def confirms(self, facts: Iterable[Fact]) -> bool:
         """Whether each question, asked again, has the answer on record."""
-        return all(
-            _on_record(question, self._ask(question, path, *arguments)) == answer
-            for question, path, arguments, answer in facts
-        )
+        for question, path, arguments, answer in facts:
+            if question == "kind" and answer is None:  # as most are, so this is kept short
+                if os.path.lexists(path):
+                    return False
+            elif _on_record(question, self._ask(question, path, *arguments)) != answer:
+                return False
+        return True
 
     def statuses_seen(self) -> dict[str, Status]:
         """In full, by path."""

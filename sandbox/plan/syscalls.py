@@ -9,6 +9,7 @@ from sandbox.plan.rights import TRUNCATE_ABI
 
 SUPERVISED = 0
 PRETENDED = -1  # the call succeeds, and does nothing
+POSITIVE = "POSITIVE"  # a comparison besides libseccomp's: as an int, the argument is above 0
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so a rule must too
 
@@ -89,10 +90,8 @@ def _everywhere() -> Iterator[CallRule]:
 
 def _giving_away() -> Iterator[CallRule]:
     """tar, cp and rsync count on root's chown, but the run has no other user. Its files stay its own."""
-    sign = 1 << 31  # a rule can test an argument only once, so "neither 0 nor -1" goes bit by bit
     for name, owner in (("chown", 1), ("lchown", 1), ("fchown", 1), ("fchownat", 2)):
-        for at in (owner, owner + 1):
-            yield from (_rule(name, PRETENDED, _has(at, 1 << bit, sign | 1 << bit)) for bit in range(31))
+        yield from (_rule(name, PRETENDED, (at, POSITIVE, 0, 0)) for at in (owner, owner + 1))
 
 
 def _without_namespaces(supervised: bool) -> Iterator[CallRule]:

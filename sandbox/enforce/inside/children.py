@@ -1,7 +1,5 @@
 """What every keeper does with its children: execute one, sleep until one ends, and reap them."""
 
-from __future__ import annotations
-
 import errno
 import posix as os
 import select
@@ -19,7 +17,7 @@ def execute(program: bytes, argv: list[bytes], environment: dict[bytes, bytes]) 
     as_a_shell_would(lambda file, words: os.execve(file, words, environment), program, argv)
 
 
-def as_a_shell_would(start: Callable[[bytes, list[bytes]], int], program: bytes, argv: list[bytes]) -> int:
+def as_a_shell_would(start: "Callable[[bytes, list[bytes]], int]", program: bytes, argv: list[bytes]) -> int:
     """A file that the kernel cannot execute is a script for sh."""
     try:
         return start(program, argv)

@@ -1,7 +1,5 @@
 """Landlock and seccomp for the command's process."""
 
-from __future__ import annotations
-
 import _stat as stat
 import errno
 import fcntl
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
 class Confinement:
     """Prepared in the keeper, so that a failure comes before `go`. Entered by the command's process."""
 
-    def __init__(self, setup: dict[str, Any]) -> None:
+    def __init__(self, setup: "dict[str, Any]") -> None:
         kernel.forbid_tracing()
         if "view" in setup:
             mounts.enter(*setup["view"])
@@ -69,7 +67,7 @@ class Confinement:
         if self.supervisor:
             self.supervisor.enter()
 
-    def _make_ruleset(self, landlock: dict[str, Any]) -> None:
+    def _make_ruleset(self, landlock: "dict[str, Any]") -> None:
         self._rights: dict[str, int] = landlock["rights"]
         self._ruleset = kernel.create_ruleset(self._rights["handled"], 0, self._rights["scoped"])
         for path, rights in landlock["rules"]:

@@ -1,7 +1,5 @@
 """Signal every process that a keeper's command has started."""
 
-from __future__ import annotations
-
 import posix as os
 
 TYPE_CHECKING = False
@@ -14,7 +12,7 @@ def signal_all(number: int, *, is_init: bool) -> None:
     signal_each([-1] if is_init and os.getpid() == 1 else descendants(), number)
 
 
-def signal_each(pids: Collection[int], number: int) -> bool:
+def signal_each(pids: "Collection[int]", number: int) -> bool:
     """Returns whether there were any."""
     for pid in pids:
         try:
@@ -29,7 +27,7 @@ def is_any_busy() -> bool:
     return not {b"R", b"D"}.isdisjoint(descendants().values())
 
 
-def descendants(sparing: Collection[int] = ()) -> dict[int, bytes]:
+def descendants(sparing: "Collection[int]" = ()) -> dict[int, bytes]:
     """Each with its state. The children in `sparing` are left out, with theirs."""
     children: dict[int, list[int]] = {}
     states = {}

@@ -6,8 +6,6 @@
 Nothing runs before `go`, and a closed channel ends everything. So whenever sbx dies, nothing is left.
 """
 
-from __future__ import annotations
-
 import _socket
 import posix as os
 import sys
@@ -127,8 +125,8 @@ def _new_group() -> int:
 
 
 def _hand_over_channels(
-    control: _socket.socket, setup: dict[str, Any], supervisor: Supervisor | None
-) -> Redirects:
+    control: _socket.socket, setup: "dict[str, Any]", supervisor: "Supervisor | None"
+) -> "Redirects":
     from .redirects import Redirects
 
     redirects = Redirects(setup)
@@ -141,7 +139,7 @@ def _hand_over_channels(
     return redirects
 
 
-def _hand_over_listener(control: _socket.socket, supervisor: Supervisor | None) -> int:
+def _hand_over_listener(control: _socket.socket, supervisor: "Supervisor | None") -> int:
     """The proxy's socket must be made here, in the sandbox's network. sbx then serves it."""
     listener = _socket.socket()
     listener.bind(("127.0.0.1", 0))
@@ -175,12 +173,12 @@ def _fork_apart() -> int:
 
 
 def _become_command(
-    setup: dict[str, Any],
+    setup: "dict[str, Any]",
     streams: list[int],
     environment: dict[bytes, bytes],
-    confinement: Confinement | None,
+    confinement: "Confinement | None",
     report: int,
-) -> NoReturn:
+) -> "NoReturn":
     stage = "failed"
     try:
         for number, descriptor in enumerate(streams):
@@ -205,7 +203,7 @@ def _become_command(
         os._exit(127)
 
 
-def _relay(reaper: Reaper, woken: int, setup: dict[str, Any]) -> None:
+def _relay(reaper: Reaper, woken: int, setup: "dict[str, Any]") -> None:
     """Pass on sbx's signals until the command ends or sbx is gone."""
     ending = False  # everyone was told to end, and has until sbx closes the channel to do so
     while reaper.reap() and (reaper.status is None or ending):
@@ -234,7 +232,7 @@ def _let_finish(reaper: Reaper, woken: int) -> None:
             return
 
 
-def _signal_run(number: int, setup: dict[str, Any]) -> None:
+def _signal_run(number: int, setup: "dict[str, Any]") -> None:
     if "seatbelt" in setup:
         from .seatbelt import signal_run
 

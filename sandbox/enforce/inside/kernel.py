@@ -135,7 +135,7 @@ def drop_capabilities() -> None:
 
 
 def open_without_links(path: str, flags: int) -> int:
-    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | flags, 0, _RESOLVE_NO_SYMLINKS)
+    how = struct.pack("QQQ", os.O_CLOEXEC | flags, 0, _RESOLVE_NO_SYMLINKS)
     return call("syscall", _OPENAT2, _AT_FDCWD, _encoded(path), how, len(how))
 
 

@@ -7,7 +7,7 @@ root, with the host's tree at HOST. Of that root, `enter` keeps only the directo
 
 import errno
 import posix as os
-from _stat import S_IFREG, S_ISDIR, S_ISLNK, S_ISREG
+from _stat import S_IFREG, S_ISDIR, S_ISLNK
 
 from . import kernel
 from .channel import HOST
@@ -30,7 +30,8 @@ def enter(
     layers: str,
 ) -> None:
     """The first of the `mounts` is the root. `own` are the directories that bubblewrap has filled."""
-    call("unshare", _NEW_MOUNT_NAMESPACE)  # bubblewrap's belongs to an outer user namespace
+    if os.getuid() or os.getgid():  # bubblewrap then nests two user namespaces, and the outer owns its mounts
+        call("unshare", _NEW_MOUNT_NAMESPACE)
     os.mkdir(_ROOT, 0o755)
     # First, so that nothing is ever made in a tree of the host's.
     for path, is_copy, is_directory in in_memory:
@@ -75,21 +76,22 @@ def _make_mount_point(path: str, *, is_directory: bool) -> None:
 def _copy(source: str, place: str) -> None:
     """A file or a link, with its times and plain permissions, as the skeleton would have it."""
     try:
-        found = _open(source, flags=os.O_NOFOLLOW)
+        if S_ISLNK(os.lstat(source).st_mode):
+            os.symlink(os.readlink(source), place)
+            return
+        original = _open(source, flags=os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):
         return  # the host has just removed it
-    status = os.fstat(found)
-    if S_ISLNK(status.st_mode):
-        os.symlink(os.readlink("", dir_fd=found), place)
-    elif S_ISREG(status.st_mode):
-        with open(f"/proc/self/fd/{found}", "rb", buffering=0) as original, open(place, "xb") as copy:
-            copy.write(original.read())
-        os.chmod(place, status.st_mode & 0o777)
-        os.utime(place, ns=(status.st_atime_ns, status.st_mtime_ns))
-    os.close(found)
+    status, copy = os.fstat(original), os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    while os.sendfile(copy, original, None, 1 << 20):  # it refuses all but a plain file
+        pass
+    os.fchmod(copy, status.st_mode & 0o777)
+    os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    os.close(copy)
+    os.close(original)
 
 
-def _open(path: str, identity: Identity | None = None, flags: int = 0) -> int:
+def _open(path: str, identity: Identity | None = None, flags: int = os.O_PATH) -> int:
     """An overlay has inodes of its own, so its `identity` cannot be checked later, as a bind's is."""
     try:
         descriptor = kernel.open_without_links(path, flags)
