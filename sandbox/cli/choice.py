@@ -2,7 +2,6 @@
 
 import os
 
-from sandbox.changes.sweep import sweep
 from sandbox.host.cache import cached, code_beside
 from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import ancestors
@@ -66,6 +65,8 @@ def means_builtin(options: Options) -> bool:
     if options["no_policy"] or asking:
         return not asking
     if directory := policy_directory(options["workspace"]):
+        from sandbox.changes.sweep import sweep
+
         sweep(directory)  # a run that was killed may have made that policy
     return not (directory and policy_directory(options["workspace"]))
 

@@ -76,6 +76,7 @@ class Process:
         self._new_session = not share_terminal
         self._modes: dict[int, int] = {}
         self._setup: dict[str, Any] = {}
+        self._port: int | None = None
         self._is_reaped = False
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
@@ -90,6 +91,7 @@ class Process:
         finally:
             theirs.close()
             os.close(complain)
+        os.sched_yield()  # it is often left waiting for this processor, even while another is idle
 
     def is_made_for(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> bool:
         return self._made_for == (argv, _console(streams), share_terminal)
@@ -109,7 +111,7 @@ class Process:
         proxy: ServeProxy | None,
         services: ServeServices | None = None,
     ) -> dict[str, str]:
-        """Wait until the sandbox is made. Returns the proxy's variables."""
+        """Name the command. Returns the proxy's variables."""
         self._name = argv[0]
         command = {"program": os.fsencode(program), "argv": [os.fsencode(word) for word in argv]}
         pipes = list(_named_pipes(argv)) if streams == INHERITED else []
@@ -117,10 +119,13 @@ class Process:
         self._give(streams)
         if services and "services" in self._setup:
             services(*self._expect_descriptors("channels"))
-        if proxy is None:
-            self._expect("ready")
-            return {}
-        return proxy(self._expect_descriptors("listener")[0], self._expect("ready")[0])
+        return proxy(self._expect_descriptors("listener")[0], self.wait_until_ready()) if proxy else {}
+
+    def wait_until_ready(self) -> int:
+        """Until the sandbox is made. Returns the proxy's port, or 0."""
+        if self._port is None:
+            self._port = int(self._expect("ready")[0] or 0)
+        return self._port
 
     def _give(self, streams: Streams) -> None:
         try:
@@ -142,6 +147,7 @@ class Process:
     def go(self, environment: dict[str, str], meanwhile: Callable[[], object]) -> None:
         self._send("go", {os.fsencode(name): os.fsencode(value) for name, value in environment.items()})
         meanwhile()
+        self.wait_until_ready()
         self._expect("started")
 
     def send_signal(self, number: int, *, everyone: bool = False) -> None:

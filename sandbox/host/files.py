@@ -317,6 +317,9 @@ def remove_tree(path: str) -> None:
 
 
 def _remove_directory(name: str, parent: int, top: int, depth: int) -> list[str]:
+    with contextlib.suppress(OSError):  # many are empty
+        os.rmdir(name, dir_fd=parent)
+        return []
     make_accessible(name, parent, os.stat(name, dir_fd=parent, follow_symlinks=False))
     if depth > 40:
         moved = os.urandom(8).hex()

@@ -218,6 +218,7 @@ class Sandbox:
                 if relay:
                     relay.release()
             if covers:
+                process.wait_until_ready()
                 covers.start(process)
                 running.covers = covers
             running.watch = self._watch(process, is_session=not argv)
@@ -262,6 +263,7 @@ class Sandbox:
             return None
         from sandbox.run.limits import Watch
 
+        process.wait_until_ready()
         if limits.timeout and self._deadline is None:  # one timeout for all of a run's commands
             self._deadline = time.monotonic() + limits.timeout
         return Watch(process, limits, None if is_session else self._deadline, is_session)

@@ -96,6 +96,7 @@ def _keep(control: _socket.socket) -> None:
         if "seatbelt" in setup:
             seatbelt.end_orphans(setup["seatbelt"]["marker"])
     send(CONTROL, "exited", reaper.status, reaper.largest_rss, reaper.cpu_seconds, limits_met)
+    os.sched_yield()  # sbx can go on while the namespaces come down
 
 
 def _close_inherited(sparing: list[int]) -> None:
