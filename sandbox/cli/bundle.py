@@ -3,11 +3,10 @@
 The file lies among the package's own .pyc files, is trusted as they are, and is written only where they can
 be. A module whose source has changed is loaded as usual, so without the file sbx is only slower.
 
-It holds the size of an index, the index, and the code.
+It holds the size of an index, the index, and then each module's stamp and code.
 """
 
 import marshal
-import mmap
 import os
 import sys
 from _frozen_importlib import ModuleSpec  # `importlib` would import `warnings`
@@ -21,22 +20,15 @@ _PLACES = {"sandbox": os.path.dirname(os.path.dirname(_HERE))} | dict.fromkeys(
     ("collections", "contextlib", "functools", "keyword", "operator", "reprlib"), os.path.dirname(os.__file__)
 )
 
-Stamp = tuple[bytes, int, int, int]  # the bytecode's version; the source's inode, size and ctime
-
 
 class Bundle:
     """A finder, for sys.meta_path."""
 
     def __init__(self) -> None:
-        self._index: dict[str, tuple[Stamp, int, int]] = {}  # by source, with where its code starts and ends
-        self._added: dict[str, tuple[Stamp, CodeType]] = {}
-        try:
-            with open(_PATH, "rb", buffering=0) as file:
-                content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            self._code = content[4 + int.from_bytes(content[:4]) :]
-            self._index = marshal.loads(content[4:])
-        except (OSError, EOFError, ValueError):
-            pass
+        self._start = 3 + int.from_bytes(_read(0, 3))
+        index = _unmarshalled(_read(3, self._start - 3))
+        self._index: dict[str, tuple[int, int]] = index if isinstance(index, dict) else {}  # place and size
+        self._added: dict[str, tuple[bytes, CodeType]] = {}
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if not (place := _PLACES.get(name.partition(".")[0])):
@@ -51,41 +43,41 @@ class Bundle:
 
     def code_of(self, name: str, source: str) -> CodeType | None:
         status = os.stat(source)
-        stamp = MAGIC_NUMBER, status.st_ino, status.st_size, status.st_ctime_ns
-        known, start, end = self._index.get(source, (None, 0, 0))
-        try:
-            if known == stamp and isinstance(code := marshal.loads(self._code[start:end]), CodeType):
-                return code
-        except (EOFError, ValueError):
-            pass  # a power cut
+        stamp = b"%b %d %d %d:" % (MAGIC_NUMBER, status.st_ino, status.st_size, status.st_ctime_ns)
+        entry = self._entry(source)
+        if entry.startswith(stamp) and isinstance(code := _unmarshalled(entry[len(stamp) :]), CodeType):
+            return code
         if loaded := SourceFileLoader(name, source).get_code(name):
             self._added[source] = stamp, loaded
         return loaded
+
+    def _entry(self, source: str) -> bytes:
+        """If another sbx has replaced the file meanwhile, it will not have the right stamp."""
+        place, size = self._index.get(source, (0, 0))
+        return _read(self._start + place, size)
 
     def save(self) -> None:
         """With the modules that it lacked, if there were any."""
         if not self._added or sys.dont_write_bytecode:
             return
+        draft = f"{_PATH}.{os.urandom(6).hex()}"
         try:
-            with open(draft := f"{_PATH}.{os.urandom(6).hex()}", "xb", opener=_for_its_owner) as file:
-                file.writelines(self._pieces())
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
+                file.writelines(Bundle()._pieces_with(self._added))
             os.replace(draft, _PATH)
         except OSError:
             if os.path.exists(draft):
                 os.unlink(draft)
 
-    def _pieces(self) -> list[bytes]:
-        modules = {source: (it[0], bytes(self._code[it[1] : it[2]])) for source, it in self._index.items()}
-        modules |= {source: (stamp, marshal.dumps(code)) for source, (stamp, code) in self._added.items()}
-        index, end = {}, 0
-        for source, (stamp, code) in modules.items():
-            index[source] = stamp, end, (end := end + len(code))
+    def _pieces_with(self, added: dict[str, tuple[bytes, CodeType]]) -> list[bytes]:
+        entries = {source: self._entry(source) for source in self._index}
+        entries |= {source: stamp + marshal.dumps(code) for source, (stamp, code) in added.items()}
+        index, place = {}, 0
+        for source, entry in entries.items():
+            index[source] = place, len(entry)
+            place += len(entry)
         head = marshal.dumps(index)
-        return [len(head).to_bytes(4), head, *(code for _, code in modules.values())]
-
-
-def _for_its_owner(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o644)  # whatever the umask, nobody else may change it
+        return [len(head).to_bytes(3), head, *entries.values()]
 
 
 class _Loader(SourceFileLoader):
@@ -95,3 +87,22 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType | None:
         return self._bundle.code_of(fullname, self.path)
+
+
+def _read(place: int, size: int) -> bytes:
+    """It is opened each time, since a session's daemon closes every descriptor."""
+    try:
+        file = os.open(_PATH, os.O_RDONLY)
+        try:
+            return os.pread(file, size, place)
+        finally:
+            os.close(file)
+    except OSError:
+        return b""
+
+
+def _unmarshalled(data: bytes) -> object:
+    try:
+        return marshal.loads(data)
+    except (EOFError, TypeError, ValueError):  # there is no file, or a power cut has damaged it
+        return None

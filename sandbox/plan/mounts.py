@@ -1,6 +1,7 @@
 """The mounts that turn a skeleton into what the command sees, and the Landlock rules on top of them."""
 
 import os
+import stat
 
 from sandbox.host.files import is_within
 from sandbox.plan.model import (
@@ -49,9 +50,12 @@ def _in_memory(plan: Plan) -> tuple[str, ...]:
 
     def is_the_systems(node: Node) -> bool:
         is_plain = node.kind in (SPLIT, WHOLE, COPY) and not node.is_socket
+        is_open = node.status and node.status.st_mode & stat.S_IROTH  # the keeper is never the host's root
         is_looked_at = node.in_scope or node.writable or node.path in (plan.workspace, plan.home)
         is_filtered = node.rule and node.rule.without_credentials
-        return is_plain and node.access in (NONE, READ) and not is_looked_at and not is_filtered
+        return bool(
+            is_plain and is_open and node.access in (NONE, READ) and not (is_looked_at or is_filtered)
+        )
 
     root, *nodes = plan.nodes
     if not plan.host.keeper_mounts or root.kind != SPLIT or not is_the_systems(root):

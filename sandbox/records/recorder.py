@@ -29,6 +29,7 @@ from sandbox.records.store import DRAFT, MANIFEST, RECEIPT, SIGNATURE, Store
 if TYPE_CHECKING:  # a run without evidence does not import it
     from sandbox.records.evidence import Collector
 
+_USUAL_RECEIPT = 32 << 10
 _TALLY_UNIT = 64 << 10
 _TALLY_DUE = 2048
 
@@ -54,6 +55,7 @@ class Recorder:
             self._presence = Presence(workspace_directory(workspace), run_id)
             undo.callback(self._presence.close)
             self._store = Store(run_records(workspace, run_id))
+            self._check_room()
             self._log("start", {"policy_sha256": self._beginning.policy.sha256})
             if self._wanted:
                 from sandbox.records import evidence
@@ -62,6 +64,12 @@ class Recorder:
                     self._wanted, workspace, self._started, self._store, self._redactor
                 )
             undo.pop_all()
+
+    def _check_room(self) -> None:
+        """Better to refuse now than to run a command that can leave no receipt."""
+        with closing(self._store.create(DRAFT)) as file:
+            os.unlink(self._draft_path)
+            write_all(file, bytes(_USUAL_RECEIPT))
 
     def command_starts(self, argv: Sequence[str]) -> None:
         """One more command of the run."""

@@ -72,7 +72,7 @@ def against_peers(project):
             "bwrap": raw_bwrap(project),
             **peers,
         },
-        rounds=30,
+        rounds=100,
     )
     show_ratio("warm exec / codex sandbox", times, "sbx", "codex", 0.5)
     show_ratio("warm exec / srt", times, "sbx", "srt", 0.15)

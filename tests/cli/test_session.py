@@ -30,7 +30,8 @@ def test_commands_share_a_sandbox_and_are_transparent(on_each_backend):
         assert flagged.returncode == 125 and "--dry-run cannot go with --session" in flagged.stderr
         assert "the session's is t" in inside(project, name, ":", env={"SBX_TASK": "other"}).stderr
 
-        child = f"sh -c 'echo up; sleep 600; : cancelled-{marker}'"
+        # One process, since a shell can miss a SIGINT that comes as it starts another.
+        child = f"python3 -uc 'import time; print(\"up\"); time.sleep(600)' cancelled-{marker}"
         for number, status, waiting in (
             (signal.SIGTERM, 9, f"trap 'exit 9' TERM; {child} & wait"),
             (signal.SIGINT, 8, f"trap 'exit 8' INT; {child}"),

@@ -8,6 +8,7 @@ from sandbox.enforce.bwrap.interpreter import SYSTEM, keeper_python
 from sandbox.enforce.inside.channel import HOST
 from sandbox.plan.model import OWN
 
+_LOADERS_CACHE = "/etc/ld.so.cache"
 _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1"]
 # Root owns the host's devices and /proc entries. Its keeper makes them read-only, then drops these.
 _TO_SEAL = ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]
@@ -31,15 +32,21 @@ def program_inside(module: str) -> tuple[list[str], list[str]]:
     return ["--ro-bind", INSIDE, f"{OWN}/inside", *files], ["--chdir", "/", *start]
 
 
+def system_directories() -> list[str]:
+    """Read-only, since the keeper's own program stays open, and /proc names it."""
+    arguments = []
+    for path in filter(os.path.exists, (path.rstrip("/") for path in SYSTEM)):
+        real = os.path.realpath(path)
+        is_inside_another = real != path and f"{real}/".startswith(SYSTEM)
+        arguments += ["--symlink" if is_inside_another else "--ro-bind", real, path]
+    return arguments
+
+
 def for_mounting(bwrap: str, module: str, own: Sequence[str]) -> list[str]:
     """The argv that starts a module where inside/mounts.py can work. No Plan bears on it."""
     # They hold in the new user namespace alone, and the keeper drops them before the command exists.
-    argv = [bwrap, *_ISOLATION, "--cap-add", "ALL"]
-    for path in filter(os.path.exists, (path.rstrip("/") for path in SYSTEM)):
-        # Read-only, since the keeper's own program stays open, and /proc names it.
-        real = os.path.realpath(path)
-        is_bound = real != path and f"{real}/".startswith(SYSTEM)
-        argv += ["--symlink" if is_bound else "--ro-bind", real, path]
+    capabilities = ["--cap-add", "ALL"]
     files, start = program_inside(module)
     # The host comes last, since bubblewrap reads the whole table of mounts again for each bind.
-    return [*argv, *own, *files, "--symlink", f"{HOST}/etc", "/etc", "--bind", "/", HOST, *start]
+    host = ["--symlink", HOST + _LOADERS_CACHE, _LOADERS_CACHE, "--bind", "/", HOST]
+    return [bwrap, *_ISOLATION, *capabilities, *system_directories(), *own, *files, *host, *start]

@@ -4,7 +4,7 @@ import contextlib
 import os
 
 from sandbox.enforce.base import INSIDE
-from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories
+from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, system_directories
 from sandbox.enforce.linux import host_identity, try_supervisor
 from sandbox.enforce.seccomp import compile_filter
 from sandbox.host.cache import cached, code_beside, store
@@ -52,8 +52,8 @@ def _probe(program: str) -> tuple[bool, bool, str | None]:
     overlays = _can_mount(program, "overlay", INSIDE)
     mounts = overlays or _can_mount(program, "bind", INSIDE)
     if not mounts:
-        own = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
-        if complaint := _try([program, *isolation(), *own, "--", "/bin/sh", "-c", "echo able"]):
+        own = [*system_directories(), *own_directories(), "--ro-bind", "/bin/sh", "/sh"]
+        if complaint := _try([program, *isolation(), *own, "--", "/sh", "-c", "echo able"]):
             raise SbxError(f"bubblewrap cannot make a sandbox here: {complaint}", _NAMESPACE_FIX)
     return mounts, overlays, try_supervisor("--redirects")
 
