@@ -35,15 +35,17 @@ class Bundle:
             return None
         stem = f"{place}/{name.replace('.', '/')}"
         for source, inner in ((f"{stem}.py", None), (f"{stem}/__init__.py", [stem])):
-            if os.access(source, os.F_OK):
-                spec = ModuleSpec(name, _Loader(self, name, source), origin=source)
-                spec.has_location, spec.cached, spec.submodule_search_locations = True, _PATH, inner
-                return spec
+            try:
+                status = os.stat(source)
+            except OSError:
+                continue
+            stamp = b"%b %d %d %d:" % (MAGIC_NUMBER, status.st_ino, status.st_size, status.st_ctime_ns)
+            spec = ModuleSpec(name, _Loader(self, name, source, stamp), origin=source)
+            spec.has_location, spec.cached, spec.submodule_search_locations = True, _PATH, inner
+            return spec
         return None
 
-    def code_of(self, name: str, source: str) -> CodeType | None:
-        status = os.stat(source)
-        stamp = b"%b %d %d %d:" % (MAGIC_NUMBER, status.st_ino, status.st_size, status.st_ctime_ns)
+    def code_of(self, name: str, source: str, stamp: bytes) -> CodeType | None:
         entry = self._entry(source)
         if entry.startswith(stamp) and isinstance(code := _unmarshalled(entry[len(stamp) :]), CodeType):
             return code
@@ -81,12 +83,12 @@ class Bundle:
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, bundle: Bundle, name: str, source: str) -> None:
+    def __init__(self, bundle: Bundle, name: str, source: str, stamp: bytes) -> None:
         super().__init__(name, source)
-        self._bundle = bundle
+        self._bundle, self._stamp = bundle, stamp
 
     def get_code(self, fullname: str) -> CodeType | None:
-        return self._bundle.code_of(fullname, self.path)
+        return self._bundle.code_of(fullname, self.path, self._stamp)
 
 
 def _read(place: int, size: int) -> bytes:

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 
 from sandbox.host import files
-from sandbox.plan.model import SPLIT, Plan
+from sandbox.plan.model import MOUNTED, SPLIT, Plan
 from sandbox.policy.access import WRITE
 
 _SET_ASIDE = ".sbx-old"
@@ -25,7 +25,8 @@ def furnish_home(plan: Plan, home: str, seen_at: Callable[[str], str], *, alone:
                 with contextlib.suppress(OSError), files.parent_of(entry.path) as (parent, base):
                     set_aside(base, parent)
     made = []
-    for name, target in ((".tmp", None), *_links(plan, seen_at)):
+    needs_tmp = plan.redirects or (plan.layout.placement == MOUNTED and not plan.has_private_tmp)
+    for name, target in (*([(".tmp", None)] if needs_tmp or plan.keeps_home else []), *_links(plan, seen_at)):
         with _unless_blocked(plan), files.parent_of(f"{home}/{name}") as (parent, base):
             found = files.status_in(base, parent)
             if found and target is None and stat.S_ISDIR(found.st_mode):

@@ -301,6 +301,10 @@ class Plan(NamedTuple):
         return self.layout.overlay and any(node.whiteouts is not None for node in self.nodes)
 
     @property
+    def has_private_tmp(self) -> bool:
+        return any(node.path == "/tmp" and node.private for node in self.nodes)
+
+    @property
     def keeps_home(self) -> bool:
         """sbx's own programs never get it: they would obey the settings that a command left there."""
         return self.envelope.keep_home and not self.request.is_helper

@@ -89,8 +89,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
             f"the scopes need {len(mounts):,} mounts, more than bubblewrap takes",
             "Grant their parent directory, or use --backend landlock.",
         )
-    private_tmp = any(node.path == "/tmp" and node.private for node in plan.nodes)
-    tmp = "/tmp" if private_tmp else f"{PRIVATE_HOME}/.tmp"
+    tmp = "/tmp" if plan.has_private_tmp else f"{PRIVATE_HOME}/.tmp"
     return Launch(argv, setup, PRIVATE_HOME, tmp, mounts_at_start=not plan.host.keeper_mounts)
 
 
@@ -153,9 +152,11 @@ def _located(plan: Plan, places: Places) -> list[Mount]:
 
 def _root_in_memory(plan: Plan) -> list[tuple[str, bool, bool]]:
     """Each path in it, and whether that is a copy or a directory. Any other is a file to mount on."""
-    paths = set(plan.in_memory)
+    if not (paths := set(plan.in_memory)):
+        return []
     nodes = [node for node in plan.nodes[1:] if node.path in paths or node.path.count("/") == 1]
-    return [(node.path, node.kind == COPY, node.is_directory) for node in nodes] if paths else []
+    names = [(node.path, node.kind == COPY, node.is_directory) for node in nodes]
+    return list(dict.fromkeys([*names, *((path, False, True) for path in OWN_DIRECTORIES)]))
 
 
 def _hosts_file(names: dict[str, str], places: Places) -> Mount:

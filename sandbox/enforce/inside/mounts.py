@@ -38,9 +38,7 @@ def enter(
         if is_copy:
             _copy(HOST + path, _ROOT + path)
         else:
-            _make_mount_point(_ROOT + path, is_directory=is_directory)
-    for path in own if in_memory else ():
-        _make_mount_point(_ROOT + path, is_directory=True)
+            _make(_ROOT + path, is_directory=is_directory)
     for source, target, *_ in mounts:
         if target.startswith(tuple(f"{path}/" for path in own)):
             _make_mount_point(target, is_directory=S_ISDIR(os.stat(HOST + source).st_mode))
@@ -67,6 +65,10 @@ def _make_mount_point(path: str, *, is_directory: bool) -> None:
     if os.access(path, os.F_OK):
         return
     _make_mount_point(path.rpartition("/")[0], is_directory=True)
+    _make(path, is_directory=is_directory)
+
+
+def _make(path: str, *, is_directory: bool) -> None:
     if is_directory:
         os.mkdir(path, 0o755)
     else:
