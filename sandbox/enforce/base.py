@@ -55,18 +55,8 @@ class Backend(Protocol):
 
 def inside_program(module: str, *, python: Sequence[str] = (), directory: str = INSIDE) -> list[str]:
     """The argv that runs one module of inside/, with nothing imported from the environment."""
-    start = f"import sys; sys.path.append(sys.argv.pop(1)); from inside.{module} import main; main()"
-    return [
-        *(python or _base_python()),
-        "-I",
-        "-S",
-        "-B",
-        "-X",
-        "utf8",
-        "-c",
-        start,
-        os.path.dirname(directory),
-    ]
+    start = f"import sys; sys.path.append(sys.argv.pop(1)); import inside; inside.run('{module}')"
+    return [*(python or _base_python()), "-I", "-S", "-X", "utf8", "-c", start, os.path.dirname(directory)]
 
 
 def _base_python() -> list[str]:
