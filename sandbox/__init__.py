@@ -4,18 +4,21 @@ The names in `__all__` are the public API. Every module beneath this one is priv
 """
 
 import sys
-from types import ModuleType
 
 __version__ = "0.2.0"
 __all__ = ["Policy", "Result", "SbxError", "load_policy", "run", "session"]
 
 TYPE_CHECKING = False  # importing `typing` would slow every launch
 if TYPE_CHECKING:
+    from types import ModuleType
+
     from sandbox.api import Result, run
     from sandbox.api_session import session
     from sandbox.host.errors import SbxError
     from sandbox.policy.load import load_policy
     from sandbox.policy.model import Policy
+else:
+    ModuleType = type(sys)
 
 _MODULES = {
     "Policy": "policy.model",

@@ -11,13 +11,19 @@ import os
 import sys
 from _frozen_importlib import ModuleSpec  # `importlib` would import `warnings`
 from _frozen_importlib_external import MAGIC_NUMBER, SourceFileLoader, cache_from_source
-from types import CodeType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+else:
+    CodeType = type((lambda: None).__code__)
 
 _HERE = os.path.dirname(__file__)
 _PATH = cache_from_source(f"{_HERE}/all-modules.py")
-# Where each package lies. Those of the standard library are the ones that every launch needs.
+# Every launch needs these too.
+_STANDARD = ("collections", "contextlib", "functools", "keyword", "operator", "reprlib", "types")
 _PLACES = {"sandbox": os.path.dirname(os.path.dirname(_HERE))} | dict.fromkeys(
-    ("collections", "contextlib", "functools", "keyword", "operator", "reprlib"), os.path.dirname(os.__file__)
+    _STANDARD, os.path.dirname(os.__file__)
 )
 
 

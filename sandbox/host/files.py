@@ -72,12 +72,17 @@ def relative_to(path: str, directory: str) -> str:
     return path[len(directory) + 1 :] or "." if is_within(path, directory) else path
 
 
-@contextlib.contextmanager
-def closing(descriptor: int) -> Iterator[int]:
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+class closing:
+    """For a descriptor."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self._descriptor)
 
 
 def open_child(name: str, parent: int) -> int:
