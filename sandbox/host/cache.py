@@ -16,7 +16,7 @@ from sandbox.host import digest
 from sandbox.host.errors import SbxError
 from sandbox.host.files import write_atomically
 from sandbox.host.lean import Any, TypeVar
-from sandbox.host.state import PACKAGE, state_directory, state_root
+from sandbox.host.state import IS_INSTALLED, PACKAGE, state_directory, state_root
 
 _MOST_ENTRIES = 512
 _MOST_BYTES = 64 << 20  # the Plan of a large tree takes megabytes, for each program and directory
@@ -28,6 +28,8 @@ T = TypeVar("T")
 @functools.cache
 def code_beside(file: str, suffix: str = ".py") -> int:
     """For a key: it changes whenever a module in the folder of `file` does, since that raises a ctime."""
+    if IS_INSTALLED and suffix == ".py":  # an installer replaces files, which raises their folder's too
+        return os.stat(os.path.dirname(file)).st_ctime_ns
     entries = os.scandir(os.path.dirname(file))
     return sum([entry.stat().st_ctime_ns for entry in entries if entry.name.endswith(suffix)])
 

@@ -12,6 +12,7 @@ from sandbox.host.files import closing
 from sandbox.host.identity import records_name
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+IS_INSTALLED = os.path.basename(os.path.dirname(PACKAGE)) in ("site-packages", "dist-packages")
 # A wheel carries profiles/ inside the package; a checkout has it beside.
 PROFILES = (
     f"{PACKAGE}/profiles" if os.path.isdir(f"{PACKAGE}/profiles") else f"{os.path.dirname(PACKAGE)}/profiles"
@@ -124,7 +125,7 @@ def installation() -> set[str]:
     paths = {PACKAGE, PROFILES, sys.executable, os.path.dirname(os.__file__)}
     if sys.prefix != sys.base_prefix:
         paths.add(sys.prefix)
-    if os.path.basename(os.path.dirname(PACKAGE)) in ("site-packages", "dist-packages"):
+    if IS_INSTALLED:
         paths.add(os.path.dirname(PACKAGE))
     if sys.argv and os.path.basename(sys.argv[0]) in ("sbx", "sbx-sandbox"):
         paths.add(sys.argv[0])

@@ -41,10 +41,19 @@ SRT_SETTINGS = {
 }
 
 
+def installed(project):
+    """sbx as the README installs it, since the peers are installed too. A .venv has more to load at start."""
+    uv = [f"{sys.prefix}/bin/uv", "--offline", "--no-config", "tool", "install", "--python", sys.executable]
+    runner(project, *uv, "--no-index", "--find-links", ROOT / ".tools/wheels", ROOT)()
+    return project.home / ".local/bin/sbx"
+
+
 def against_peers(project):
     project.use_tool("node")
     project.write({"out/keep": ""})
     project.write({".codex/config.toml": CODEX_CONFIG, "srt.json": json.dumps(SRT_SETTINGS)}, project.home)
+    from_checkout = exec_in(project)
+    project.program = installed(project)
     warm = exec_in(project)
     policy = (project / "sbx.yaml").read_text()
     edited = project.root / "edited.yaml"
@@ -67,15 +76,18 @@ def against_peers(project):
     times = medians(
         {
             "sbx": warm,
+            "checkout": from_checkout,
             "edited": edit_and_run,
             "api": lambda: sandbox.run(loaded, "t", ["true"]).status and sys.exit("the API's run failed"),
             "bwrap": raw_bwrap(project),
             **peers,
         },
         rounds=100,
+        warm_up=3,
     )
     show_ratio("warm exec / codex sandbox", times, "sbx", "codex", 0.5)
     show_ratio("warm exec / srt", times, "sbx", "srt", 0.15)
+    show_ratio("the same from this checkout's .venv / srt", times, "checkout", "srt")
     show_ratio("warm exec / Codex's native binary", times, "sbx", "native")
     if "sandlock" in peers:
         show_ratio("warm exec / a script that calls sandlock", times, "sbx", "sandlock")
