@@ -3,16 +3,9 @@
 import os
 
 from sandbox.host.cache import cached, code_beside
-from sandbox.host.errors import SbxError
 from sandbox.host.files import signature, status_of
-from sandbox.host.lean import Any, NamedTuple
+from sandbox.host.lean import NamedTuple
 from sandbox.plan.model import CallRule
-from sandbox.plan.syscalls import POSITIVE, PRETENDED, SUPERVISED
-
-# Newer than many a libseccomp. Their numbers are the same on every architecture.
-_NUMBERS = {"fchmodat2": 452, "setxattrat": 463, "removexattrat": 466, "file_setattr": 469}
-_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
-_SONAMES = {"seccomp": "libseccomp.so.2", "c": "libc.so.6"}
 
 
 class Filter(NamedTuple):
@@ -24,56 +17,10 @@ class Filter(NamedTuple):
 def compile_filter(rules: tuple[CallRule, ...]) -> Filter:
     libraries = status_of("/etc/ld.so.cache")  # it changes when libseccomp does
     inputs = [tuple(rule) for rule in rules], os.uname().machine, libraries and signature(libraries)
-    return Filter._make(cached(("seccomp", code_beside(__file__), inputs), lambda: tuple(_compile(rules))))
 
+    def compute() -> tuple[object, ...]:
+        from sandbox.enforce.libseccomp import compile_rules
 
-def _library() -> Any:
-    from ctypes import util
+        return compile_rules(rules)
 
-    # pyseccomp asks find_library, which needs ldconfig or a compiler. The loader needs only the names.
-    find_library, util.find_library = util.find_library, lambda name: _SONAMES.get(name) or find_library(name)
-    try:
-        import pyseccomp
-    except (ImportError, OSError, RuntimeError) as error:
-        raise SbxError(
-            f"libseccomp cannot be loaded: {error}", "Install libseccomp2 (or libseccomp)."
-        ) from None
-    finally:
-        util.find_library = find_library
-    return pyseccomp
-
-
-def _for_libseccomp(rule: CallRule) -> list[CallRule]:
-    """It can test an argument only once in a rule, so POSITIVE goes bit by bit, with the sign clear."""
-    match rule.conditions:
-        case [(at, how, _, _)] if how == POSITIVE:
-            bits = (1 << bit for bit in range(31))
-            return [rule._replace(conditions=((at, "MASKED_EQ", 1 << 31 | bit, bit),)) for bit in bits]
-    return [rule]
-
-
-def _compile(rules: tuple[CallRule, ...]) -> Filter:
-    from sandbox.enforce.inside import kernel
-
-    seccomp = _library()
-
-    def number_of(name: str) -> int:
-        """Below -1 for a call that this architecture lacks."""
-        number = _NUMBERS.get(name) or int(seccomp.resolve_syscall(seccomp.Arch.NATIVE, name))
-        if number == -1:
-            raise SbxError(f"this libseccomp does not know the call {name}", "Install version 2.5 or later.")
-        return number
-
-    compiled = seccomp.SyscallFilter(seccomp.ALLOW)
-    calls: dict[int, str] = {}
-    for name, code, conditions in (plain for rule in rules for plain in _for_libseccomp(rule)):
-        if (number := number_of(name)) >= 0:
-            tests = (seccomp.Arg(at, getattr(seccomp, how), *operands) for at, how, *operands in conditions)
-            action = seccomp.NOTIFY if code == SUPERVISED else seccomp.ERRNO(0 if code == PRETENDED else code)
-            compiled.add_rule(action, number, *tests)
-            calls |= {number: name} if code == SUPERVISED else {}
-    # Not every Python has os.memfd_create.
-    with open(kernel.call("syscall", number_of("memfd_create"), b"bpf", _CLOSE_ON_EXEC), "w+b") as file:
-        compiled.export_bpf(file)
-        file.seek(0)
-        return Filter(file.read(), calls, number_of("seccomp"))
+    return Filter._make(cached(("seccomp", code_beside(__file__), inputs), compute))

@@ -1,5 +1,6 @@
 """A file's ACLs and extended attributes, which Python reaches only on Linux."""
 
+import contextlib
 import errno
 import os
 import sys
@@ -44,3 +45,9 @@ def write_attributes(descriptor: int, attributes: Attributes) -> None:
                     raise
     finally:
         os.fchmod(descriptor, mode)
+
+
+def copy_attributes(source: int, target: int) -> None:
+    if found := read_attributes(source):
+        with contextlib.suppress(OSError):  # the copy's file system may have none
+            write_attributes(target, found)

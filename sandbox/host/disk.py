@@ -39,7 +39,14 @@ class Disk:
         self._answers: dict[tuple[str, str, tuple[Any, ...]], Any] = {}
 
     def facts(self) -> tuple[Fact, ...]:
-        return tuple(Fact(*key, _on_record(key[0], answer)) for key, answer in self._answers.items())
+        facts = (Fact(*key, _on_record(key[0], answer)) for key, answer in self._answers.items())
+        return tuple(fact for fact in facts if not self._follows_from_a_listing(fact))
+
+    def _follows_from_a_listing(self, fact: Fact) -> bool:
+        """While a directory lists the same names, no other has appeared in it."""
+        directory, name = os.path.split(fact.path)
+        listing = self._answers.get(("entries", directory, ()))
+        return (fact.question, fact.answer) == ("kind", None) and listing is not None and name not in listing
 
     def confirms(self, facts: Iterable[Fact]) -> bool:
         """Whether each question, asked again, has the answer on record."""

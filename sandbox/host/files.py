@@ -8,7 +8,6 @@ import stat
 import sys
 from collections.abc import Iterator
 
-from sandbox.host.attributes import read_attributes, write_attributes
 from sandbox.host.lean import BinaryIO, NamedTuple
 
 # O_PATH needs no read permission, so it passes through directories that may only be searched.
@@ -203,9 +202,10 @@ def copy_in(
         closing(os.open(new_name, flags, 0o600, dir_fd=new_parent)) as target,
     ):
         status = copy_content(source, target)
-        if attributes and (found := read_attributes(source)):
-            with contextlib.suppress(OSError):  # the copy's file system may have none
-                write_attributes(target, found)
+        if attributes:
+            from sandbox.host.attributes import copy_attributes
+
+            copy_attributes(source, target)
         return status
 
 

@@ -89,7 +89,7 @@ def show(what, figure, *, at_most=None, at_least=None, detail=""):
         bar, verdict = f"at most {at_most:g}", "ok" if figure <= at_most else "MISSED"
     elif at_least is not None:
         bar, verdict = f"at least {at_least:g}", "ok" if figure >= at_least else "MISSED"
-    print(f"{what:<58} {figure:8.2f}  {bar:<14} {verdict:<7} {detail}", flush=True)
+    print(f"{what:<58} {figure:8.{3 if figure < 0.2 else 2}f}  {bar:<14} {verdict:<7} {detail}", flush=True)
 
 
 def show_ratio(what, times, name, baseline, at_most=None):
