@@ -1,12 +1,12 @@
 """Bring edits to the host under the workspace's lock. A run with none imports nothing of how that is done."""
 
-import contextlib
 import os
 
 from sandbox.changes.edits import Edit
 from sandbox.changes.outcome import Applied as Applied
 from sandbox.changes.outcome import Conflict as Conflict
 from sandbox.host import files
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import SbxError
 from sandbox.host.identity import identity_of
 from sandbox.host.rundir import is_unfinished

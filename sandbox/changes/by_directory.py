@@ -1,8 +1,6 @@
 """A mapping from paths, kept a directory at a time so that an unchanged directory costs almost nothing."""
 
-from collections.abc import Iterator, MutableMapping
-
-from sandbox.host.lean import TypeVar
+from sandbox.host.lean import Iterator, MutableMapping, TypeVar
 from sandbox.host.lean_json import compact
 
 V = TypeVar("V")

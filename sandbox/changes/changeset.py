@@ -1,14 +1,13 @@
 """What changed in the write scope during a run, as seen from outside the sandbox."""
 
-import contextlib
 import os
 import stat
-from collections.abc import Iterable, Mapping
 
 from sandbox.changes.scan import UNLISTABLE, Judge, Listing, has_content, scan, write_roots
 from sandbox.host import files
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import signature
-from sandbox.host.lean import TYPE_CHECKING, NamedTuple
+from sandbox.host.lean import TYPE_CHECKING, Iterable, Mapping, NamedTuple
 from sandbox.host.text import say
 from sandbox.plan.model import GitView, Plan
 from sandbox.policy.access import NONE, WRITE

@@ -1,14 +1,13 @@
 """Compare the skeleton with how it began, and sort each difference by the write scope."""
 
-import contextlib
-import functools
 import os
 import stat
 
 from sandbox.enforce.skeleton import STAND_IN, Origin, Skeleton
 from sandbox.host import files
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import Signature, signature
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import NamedTuple, cached_property
 from sandbox.plan.model import COPY, DEEPEST, MOUNTED, SPLIT
 from sandbox.policy.access import NONE, SCRATCH, WRITE, Cursor
 from sandbox.policy.model import POLICY_NAMES
@@ -115,7 +114,7 @@ class _Comparison:
         target = os.readlink(name, dir_fd=parent) if stat.S_ISLNK(now.st_mode) else ""
         return target.startswith(STAND_IN) and target.removeprefix(STAND_IN) in self._skeleton.origins
 
-    @functools.cached_property
+    @cached_property
     def _mount_points(self) -> set[int]:
         origins = self._skeleton.origins.values()
         return {origin.copy[1] for origin in origins if origin.node.kind not in (COPY, SPLIT)}

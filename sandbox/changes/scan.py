@@ -1,15 +1,14 @@
 """List the write scope on the host, by the Plan's rules and through no link."""
 
-import contextlib
 import os
 import stat
-from collections.abc import Container, Iterable
 
 from sandbox.changes.by_directory import ByDirectory
 from sandbox.host import files
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.disk import has_settled
 from sandbox.host.files import Signature, signature
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Container, Iterable, NamedTuple
 from sandbox.plan.model import SPLIT, WHOLE, Plan
 from sandbox.policy.access import WRITE, Cursor, Rules
 

@@ -1,8 +1,8 @@
 """Finish what dead runs were applying, keep what they never applied, and remove the rest."""
 
-import contextlib
 import os
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import describe
 from sandbox.host.files import closing, paths_in
 from sandbox.host.rundir import (

@@ -19,12 +19,8 @@ else:
     CodeType = type((lambda: None).__code__)
 
 _HERE = os.path.dirname(__file__)
+_TOP = os.path.dirname(os.path.dirname(_HERE))  # it holds the package
 _PATH = cache_from_source(f"{_HERE}/all-modules.py")
-# Every launch needs these too.
-_STANDARD = ("collections", "contextlib", "functools", "keyword", "operator", "reprlib", "types")
-_PLACES = {"sandbox": os.path.dirname(os.path.dirname(_HERE))} | dict.fromkeys(
-    _STANDARD, os.path.dirname(os.__file__)
-)
 
 
 class Bundle:
@@ -37,9 +33,9 @@ class Bundle:
         self._added: dict[str, tuple[bytes, CodeType]] = {}
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if not (place := _PLACES.get(name.partition(".")[0])):
+        if not name.startswith("sandbox."):
             return None
-        stem = f"{place}/{name.replace('.', '/')}"
+        stem = f"{_TOP}/{name.replace('.', '/')}"
         for source, inner in ((f"{stem}.py", None), (f"{stem}/__init__.py", [stem])):
             try:
                 status = os.stat(source)

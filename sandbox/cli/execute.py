@@ -1,14 +1,13 @@
 """What `sbx exec` does once its options are parsed. This module must not import click."""
 
-import contextlib
 import os
 import sys
-from collections.abc import Sequence
 
 from sandbox.cli.choice import Options, task_of
 from sandbox.enforce.process import Process
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import relative_to
-from sandbox.host.lean import Any
+from sandbox.host.lean import Any, Sequence
 from sandbox.host.text import say, some_of
 from sandbox.policy.model import Argv, Policy
 from sandbox.run.launch import Outcome, Request, launch

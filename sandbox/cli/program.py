@@ -1,11 +1,11 @@
 """The program and its one exit path. A repeated `sbx exec` is answered without click."""
 
-import contextlib
 import gc
 import os
 import sys
 
 from sandbox.enforce.process import INHERITED, STOPPING, has_terminal
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import CANNOT_START, SbxError, describe
 from sandbox.host.lean import Any, NoReturn, signal
 from sandbox.host.text import report, say

@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
 
-from sandbox.host.lean import Any, NamedTuple, Protocol
+from sandbox.host.lean import Any, Callable, NamedTuple, Protocol, Sequence
 from sandbox.plan.model import GIT, HOME, SKELETON, TMP, Host, Plan
 from sandbox.policy.model import Policy
 

@@ -1,11 +1,11 @@
 """The private HOME: scratch, with a link to each grant under the real one."""
 
-import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterator
 
 from sandbox.host import files
+from sandbox.host import lean_contextlib as contextlib
+from sandbox.host.lean import Callable, Iterator
 from sandbox.plan.model import MOUNTED, SPLIT, Plan
 from sandbox.policy.access import WRITE
 

@@ -2,18 +2,17 @@
 
 import _socket  # `socket` costs 3 ms to import
 import _thread
-import contextlib
 import errno
 import fcntl
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
 
 from sandbox.enforce.inside.channel import CONTROL, hand_over, receive, send, take_over
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
-from sandbox.host.lean import Any, NamedTuple, signal
+from sandbox.host.lean import Any, Callable, Iterator, NamedTuple, Sequence, signal
 from sandbox.host.text import say
 
 STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)

@@ -1,15 +1,13 @@
 """The private tree that holds a Plan's split directories and copies."""
 
-import contextlib
-import functools
 import itertools
 import os
 import stat
-from collections.abc import Iterable
 
 from sandbox.host import files
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import Signature, Status, signature
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Iterable, NamedTuple, lru_cache
 from sandbox.plan.model import COPY, MOUNTED, SPLIT, Node, Plan
 from sandbox.policy.access import ADD_SCRATCH, GRANT_SCRATCH, SCRATCH, WRITE
 
@@ -32,7 +30,7 @@ class Skeleton:
         self.origins: dict[str, Origin] = {}
         self.children: dict[str, set[str]] = {}
         # A session compares after every command, so what the rules say is kept from one time to the next.
-        self.cursor = functools.lru_cache(1024)(plan.rules.cursor)
+        self.cursor = lru_cache(1024)(plan.rules.cursor)
         self.temporary: dict[str, set[str]] = {}  # in each private directory, the names that are no write
 
     def build(self) -> None:

@@ -4,18 +4,16 @@ A key names every input, the code that computes the value among them (`code_besi
 digest of its key and its value, so a stale or damaged one is a miss.
 """
 
-import contextlib
-import functools
 import marshal
 import os
 import sys
-from collections.abc import Callable
 
 from sandbox import __version__
 from sandbox.host import digest
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import SbxError
 from sandbox.host.files import write_atomically
-from sandbox.host.lean import Any, TypeVar
+from sandbox.host.lean import Any, Callable, TypeVar, cache
 from sandbox.host.state import IS_INSTALLED, PACKAGE, state_directory, state_root
 
 _MOST_ENTRIES = 512
@@ -25,7 +23,7 @@ _BUILD = (__version__, sys.version, sys.getfilesystemencoding(), PACKAGE)
 T = TypeVar("T")
 
 
-@functools.cache
+@cache
 def code_beside(file: str, suffix: str = ".py") -> int:
     """For a key: it changes whenever a module in the folder of `file` does, since that raises a ctime."""
     if IS_INSTALLED and suffix == ".py":  # an installer replaces files, which raises their folder's too

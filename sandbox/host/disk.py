@@ -6,11 +6,10 @@ A planner learns nothing in any other way, so a Plan is right for as long as its
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sandbox.host import digest, files
 from sandbox.host.files import Status
-from sandbox.host.lean import Any, NamedTuple
+from sandbox.host.lean import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 DIRECTORY, FILE, LINK, SPECIAL = "directory", "file", "link", "special"
 _KINDS = {stat.S_IFDIR: DIRECTORY, stat.S_IFREG: FILE, stat.S_IFLNK: LINK}

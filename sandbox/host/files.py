@@ -1,14 +1,12 @@
 """File access for places that a sandboxed command could have prepared: no link is ever followed."""
 
-import contextlib
 import errno
-import operator
 import os
 import stat
 import sys
-from collections.abc import Iterator
 
-from sandbox.host.lean import BinaryIO, NamedTuple
+from sandbox.host import lean_contextlib as contextlib
+from sandbox.host.lean import BinaryIO, Iterator, NamedTuple, attrgetter
 
 # O_PATH needs no read permission, so it passes through directories that may only be searched.
 _SEARCH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -38,7 +36,7 @@ class Status(NamedTuple):
         return cls._make(_STATUS_FIELDS(status))
 
 
-_STATUS_FIELDS = operator.attrgetter(*Status._fields)
+_STATUS_FIELDS = attrgetter(*Status._fields)
 
 
 def signature(status: os.stat_result | Status) -> Signature:

@@ -4,15 +4,14 @@ Records are named after the path that their workspace first had, and never move,
 messages and receipts stay true. A file among them says which directory they belong to now.
 """
 
-import contextlib
 import fcntl
-import functools
 import itertools
 import os
 import sys
 
 from sandbox.host import digest, files
-from sandbox.host.lean import NamedTuple
+from sandbox.host import lean_contextlib as contextlib
+from sandbox.host.lean import NamedTuple, cache
 from sandbox.host.text import say, some_of
 
 _FS_IOC_GETVERSION = 0x80087601
@@ -48,7 +47,7 @@ def records_name(root: str, workspace: str) -> str:
     return _records_name(root, Owner(identity_of(workspace), workspace))
 
 
-@functools.cache
+@cache
 def _records_name(root: str, owner: Owner) -> str:
     first = digest.sha256(os.fsencode(owner.path)).hexdigest()[:24]
     if owner_of(f"{root}/{first}") == owner:

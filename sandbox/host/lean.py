@@ -1,29 +1,48 @@
-"""`typing` and `signal` for the modules of a launch. A type checker sees the real ones.
+"""What a launch uses of `typing`, `signal`, `collections` and `functools`. A type checker sees the real ones.
 
-Both import `enum`, and `typing` imports `re` too. Those, and compiling a constructor for each named tuple,
-would be a quarter of a launch. tests/cli/test_imports.py lists what one may import.
+Importing those, and compiling a constructor for each named tuple, would be a third of a launch.
+tests/cli/test_imports.py lists what one may import.
 """
 
 __all__ = [
     "TYPE_CHECKING",
     "Any",
     "BinaryIO",
+    "Callable",
+    "Container",
+    "Iterable",
+    "Iterator",
+    "Mapping",
+    "MutableMapping",
     "NamedTuple",
     "NoReturn",
     "Protocol",
+    "Sequence",
     "TextIO",
     "TypeVar",
+    "attrgetter",
+    "cache",
+    "cached_property",
     "cast",
+    "defaultdict",
+    "lru_cache",
     "signal",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections import defaultdict
+    from collections.abc import Callable, Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
+    from functools import cache, cached_property, lru_cache
+    from operator import attrgetter
     from typing import Any, BinaryIO, NamedTuple, NoReturn, Protocol, TextIO, TypeVar, cast
 else:
     import _signal as signal  # the same functions, with plain numbers
-    from _collections import _tuplegetter
+    from _collections import _tuplegetter, defaultdict
+    from _collections_abc import Callable, Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
+    from _functools import _lru_cache_wrapper
+    from _operator import attrgetter
 
     Any = BinaryIO = NoReturn = Protocol = TextIO = object
 
@@ -32,6 +51,20 @@ else:
 
     def cast(kind, value):
         return value
+
+    def lru_cache(size):
+        return lambda function: _lru_cache_wrapper(function, size, False, tuple)
+
+    cache = lru_cache(None)
+
+    class cached_property:
+        def __init__(self, function):
+            self._function = function
+
+        def __get__(self, instance, kind=None):
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self._function.__name__, self._function(instance))
 
     class _Fields(tuple):
         """What `collections.namedtuple` gives each of its classes, written once."""

@@ -1,9 +1,9 @@
 """A sandbox's working directory. Its lock shows that its sbx is alive; the others are swept."""
 
-import contextlib
 import fcntl
 import os
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import describe
 from sandbox.host.files import closing, remove_tree, write_atomically
 from sandbox.host.state import state_directory, workspace_directory, writing_state

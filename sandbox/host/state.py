@@ -1,15 +1,14 @@
 """Where sbx keeps what is its own: the state directory and its installation."""
 
-import contextlib
 import fcntl
-import functools
 import os
 import sys
-from collections.abc import Iterator
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import closing
 from sandbox.host.identity import records_name
+from sandbox.host.lean import Iterator, cache
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 IS_INSTALLED = os.path.basename(os.path.dirname(PACKAGE)) in ("site-packages", "dist-packages")
@@ -37,7 +36,7 @@ def named_state_roots() -> tuple[str, ...]:
     raise SbxError("there is no home directory to keep sbx's state in", "Set HOME or SBX_STATE_DIR.")
 
 
-@functools.cache
+@cache
 def _named_by(named: str | None, base: str | None, home: str | None) -> tuple[str, ...]:
     places = (
         named and os.path.abspath(named),
@@ -47,7 +46,7 @@ def _named_by(named: str | None, base: str | None, home: str | None) -> tuple[st
     return tuple(os.path.abspath(place) for place in places if place and os.path.isabs(place))
 
 
-@functools.cache
+@cache
 def _resolved(path: str) -> str:
     """Once in a process, so that all of a run's records and rules mean one place."""
     return os.path.realpath(path)
@@ -109,7 +108,7 @@ def versions_root() -> str:
     return f"{home()}/.local/share/sbx"
 
 
-def workspace_lock(workspace: str, *, shared: bool = False) -> contextlib.AbstractContextManager[None]:
+def workspace_lock(workspace: str, *, shared: bool = False) -> "contextlib.AbstractContextManager[None]":
     """Held while a change is applied to the workspace."""
     return locked(workspace_directory(workspace, "apply-lock"), shared=shared)
 

@@ -1,10 +1,10 @@
 """Text on its way to a terminal. File names and arguments are other people's, so they stay inert."""
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import SbxError
+from sandbox.host.lean import Iterable, Iterator, Sequence
 
 _MOST_HELD = 1000
 _held: list[list[str]] = []  # while a command has the terminal, one list of what waits to be said

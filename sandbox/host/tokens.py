@@ -1,6 +1,6 @@
 """Tokens of a known shape. Every run looks for them in its records, mostly without importing `re`."""
 
-from collections.abc import Iterator
+from sandbox.host.lean import Iterator
 
 _START = rb"(?<![A-Za-z0-9])"
 _KEY_BODY = rb"(?:[A-Za-z0-9+/=:,\s\\]|-(?!-))"

@@ -3,12 +3,11 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
 
 from sandbox.git.repository import Repository
 from sandbox.host.disk import Fact, Stamped
 from sandbox.host.files import Status, is_within
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Iterable, Iterator, NamedTuple
 from sandbox.policy.access import NONE, WRITE, Cursor, Rule, Rules
 from sandbox.policy.model import BUILT_IN, Credential, Envelope, locate_line
 

@@ -2,10 +2,10 @@
 
 import os
 import stat
-from collections.abc import Iterator
 
 from sandbox.host.errors import SbxError
 from sandbox.host.files import Status, ancestors
+from sandbox.host.lean import Iterator
 from sandbox.host.text import did_you_mean, printable, shell_line
 from sandbox.plan.model import BWRAP, COVER, IN_PLACE, LANDLOCK, PARENT, SEATBELT, SPLIT, WHOLE, Plan
 from sandbox.plan.rights import OLDEST_ABI

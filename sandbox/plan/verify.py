@@ -11,13 +11,11 @@
 
 import os
 import stat
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 
 from sandbox.host.disk import Disk
 from sandbox.host.errors import SbxError
 from sandbox.host.files import ancestors, is_the_kernels, status_of
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Iterable, Iterator, NamedTuple, defaultdict
 from sandbox.host.state import installation, state_root
 from sandbox.plan.model import BWRAP, COPY, HELD, SKELETON, SPLIT, Mount, Node, Plan
 from sandbox.plan.rights import EXECUTE, READ_DIR, READ_FILE

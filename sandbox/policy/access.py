@@ -4,13 +4,11 @@ Rules are matched one name at a time, so that the same code answers for a single
 and steers a walk over a tree (`Cursor`).
 """
 
-import functools
 import os
 import sys
-from collections.abc import Iterable, Iterator
 
 from sandbox.host.files import names_of
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Iterable, Iterator, NamedTuple, cached_property
 from sandbox.policy.patterns import ANY_DEPTH, has_wildcard, literal_prefix, name_matches
 
 NONE, READ, SCRATCH, WRITE = "none", "read", "scratch", "write"
@@ -334,7 +332,7 @@ class Rules(tuple[Rule, ...]):
     def __getstate__(self) -> None:
         """What is cached below follows from the rules."""
 
-    @functools.cached_property
+    @cached_property
     def root(self) -> Cursor:
         starts: dict[str, _State] = {}
         for rule in self:
@@ -345,7 +343,7 @@ class Rules(tuple[Rule, ...]):
                 starts[effect].add(rule)
         return Cursor(list(starts.values()), {})
 
-    @functools.cached_property
+    @cached_property
     def dependency_names(self) -> frozenset[str]:
         return frozenset(name for rule in self.having(DEPENDENCY) for name in rule.segments[-1:])
 

@@ -1,7 +1,6 @@
 """`command_scope`: entries are split like a shell line and compared word for word."""
 
-from collections.abc import Sequence
-
+from sandbox.host.lean import Sequence
 from sandbox.policy.model import Command, Envelope
 from sandbox.policy.patterns import name_matches
 

@@ -1,12 +1,11 @@
 """`include`: the files that make up one policy, and the digest that covers them all."""
 
 import os
-from collections.abc import Callable, Sequence
 
 from sandbox.host import digest
 from sandbox.host.cache import cached, code_beside
 from sandbox.host.errors import SbxError
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Callable, NamedTuple, Sequence
 from sandbox.host.state import home
 from sandbox.policy.model import LINES_PER_FILE
 

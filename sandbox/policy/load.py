@@ -1,9 +1,9 @@
 """Find the policy that governs a directory, and decide whether it can be trusted."""
 
-import contextlib
 import os
 import stat
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.cache import code_beside, holds_token, recall, store
 from sandbox.host.disk import Disk, resolve
 from sandbox.host.errors import SbxError, describe

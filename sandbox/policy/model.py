@@ -1,9 +1,7 @@
 """A policy after validation. Everything here is immutable, and cheap to import."""
 
-from collections.abc import Sequence
-
 from sandbox.host.errors import SbxError
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import NamedTuple, Sequence
 from sandbox.host.text import did_you_mean, printable, some_of
 
 Argv = tuple[str, ...]

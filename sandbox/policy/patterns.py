@@ -3,8 +3,7 @@
 The tool server sends this file's text into the sandbox, so it may import only the standard library.
 """
 
-from collections import namedtuple
-from collections.abc import Sequence
+from _collections_abc import Sequence  # `collections` would slow a launch
 
 MOST_EXPANSIONS = 1024
 LONGEST_ENTRY = 4096
@@ -12,14 +11,14 @@ ANY_DEPTH = "**"
 _LONGEST_NAME = 255
 
 
-class Pattern(namedtuple("Pattern", "anchor segments excludes is_directory")):
-    """One alternative of an entry. A launch does not import `typing`."""
+class Pattern:
+    """One alternative of an entry."""
 
-    __slots__ = ()
-    anchor: str  # "" for the workspace, "/" or "~"
-    segments: tuple[str, ...]
-    excludes: bool
-    is_directory: bool  # spelled `dir/` or `dir/**`
+    def __init__(self, anchor: str, segments: tuple[str, ...], excludes: bool, is_directory: bool) -> None:
+        self.anchor = anchor  # "" for the workspace, "/" or "~"
+        self.segments = segments
+        self.excludes = excludes
+        self.is_directory = is_directory  # spelled `dir/` or `dir/**`
 
 
 def parse_entry(text: str) -> list[Pattern]:

@@ -1,11 +1,11 @@
 """Find programs on PATH, passing over the ones that a sandboxed command could have put there."""
 
 import os
-from collections.abc import Callable, Iterator
 
 from sandbox.host.disk import Disk
 from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError
 from sandbox.host.files import is_within
+from sandbox.host.lean import Callable, Iterator
 from sandbox.policy.access import WRITE, Rules
 from sandbox.policy.model import Policy
 

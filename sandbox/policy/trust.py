@@ -4,10 +4,10 @@ Each policy has a folder in the state directory. `trusted` holds the digest that
 file stands for a run that could write the policy: it has that run's name, and holds the digest at its start.
 """
 
-import contextlib
 import os
 
 from sandbox.host import digest
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import SbxError
 from sandbox.host.files import paths_in, read_small, write_atomically
 from sandbox.host.state import state_directory, state_root, writing_state

@@ -4,15 +4,14 @@ A line ends with `,"hash":"HEX"}`, the SHA-256 of the bytes before that. So an a
 predecessor in the last few bytes of the file, however long the log is.
 """
 
-import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Iterator
 
 from sandbox.host import digest
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import closing, write_all
-from sandbox.host.lean import Any
+from sandbox.host.lean import Any, Iterator
 from sandbox.host.state import workspace_directory, writing_state
 from sandbox.host.tokens import may_hold_token
 from sandbox.records.encoding import compact

@@ -1,10 +1,9 @@
 """The records' part in a run's gates. A run that passes and asks for no evidence imports little here."""
 
 import os
-from collections.abc import Sequence
 
 from sandbox.host.errors import SbxError
-from sandbox.host.lean import TYPE_CHECKING
+from sandbox.host.lean import TYPE_CHECKING, Sequence
 from sandbox.policy.access import NONE
 from sandbox.policy.model import Envelope, Policy
 from sandbox.records.facts import Beginning

@@ -1,9 +1,9 @@
 """Which runs of a workspace are going on. Each holds a lock on a file, where the others leave their ids."""
 
-import contextlib
 import fcntl
 import os
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import closing, write_all
 from sandbox.host.state import is_locked, locked
 

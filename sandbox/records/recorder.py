@@ -1,14 +1,13 @@
 """One run's records: its entries in the audit log, its evidence and its receipt."""
 
-import contextlib
 import os
 import time
-from collections.abc import Sequence
 
 from sandbox.changes.changeset import TOUCHED, Change
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import RUN_FAILED, SbxError, describe
 from sandbox.host.files import closing, write_all
-from sandbox.host.lean import TYPE_CHECKING, Any
+from sandbox.host.lean import TYPE_CHECKING, Any, Sequence
 from sandbox.host.state import run_records, state_root, workspace_directory, writing_state
 from sandbox.host.text import say
 from sandbox.records import audit

@@ -1,8 +1,8 @@
 """Put on record what was done about a dead run, and say what has not been said."""
 
-import contextlib
 import os
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import read_small
 from sandbox.host.state import NOTES, locked, workspace_directory
 from sandbox.host.text import say

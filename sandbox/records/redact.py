@@ -1,9 +1,8 @@
 """Keep declared secrets, and what looks like a token, out of every record."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
 
-from sandbox.host.lean import Any, NamedTuple
+from sandbox.host.lean import Any, Callable, Iterator, Mapping, NamedTuple
 from sandbox.host.tokens import LONGEST_LEAD, LONGEST_SHAPE, tokens_in
 from sandbox.policy.model import Envelope
 

@@ -1,11 +1,10 @@
 """The files of one run's record. They lie side by side, under names that are safe to copy anywhere."""
 
 import os
-from collections.abc import Callable, Iterable
 
 from sandbox.host.digest import digest_of
 from sandbox.host.files import closing, open_regular, write_all
-from sandbox.host.lean import Any
+from sandbox.host.lean import Any, Callable, Iterable
 
 RECEIPT = "receipt.json"
 DRAFT = ".receipt.json"  # until the log names it

@@ -4,13 +4,13 @@ It is started as the task's last one was. It holds none of the command's streams
 the gates have passed. Even then it is used only if the verified Plan asks for the very same.
 """
 
-import contextlib
 import os
-from collections.abc import Iterator
 
 from sandbox.enforce.process import Process, SetupFailed, Streams
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.cache import recall, store
 from sandbox.host.files import signature
+from sandbox.host.lean import Iterator
 from sandbox.policy.model import Policy
 
 

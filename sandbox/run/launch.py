@@ -5,16 +5,14 @@ that is possible, the verifier, approval. Only then is anything mounted or run, 
 The one exception is to finish applying what an interrupted run was applying, which that run's gates allowed.
 """
 
-import contextlib
-import functools
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
 
 from sandbox.enforce.process import INHERITED, Exit, Process, Streams, has_terminal
 from sandbox.enforce.select import probe_host
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import CANNOT_START, RUN_FAILED, SbxError, describe
-from sandbox.host.lean import TYPE_CHECKING, Any, NamedTuple
+from sandbox.host.lean import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, Sequence, cached_property
 from sandbox.host.text import holding_messages, say
 from sandbox.plan import model
 from sandbox.plan.model import Plan
@@ -85,7 +83,7 @@ def launch(
             if forwarder and forwarder.undelivered:
                 status = 128 + forwarder.undelivered[0]
                 break
-            with holding_messages() if foreground and os.isatty(2) else contextlib.nullcontext():
+            with holding_messages() if foreground and os.isatty(2) else contextlib.suppress():
                 running = run.start(argv, streams, share_terminal=share_terminal)
                 if forwarder:
                     forwarder.on_resize = running.relay.resize if running.relay else forwarder.on_resize
@@ -187,7 +185,7 @@ class Run:
         self.recorder.begin()
         self._follow_history(self.sandbox)
 
-    @functools.cached_property
+    @cached_property
     def _writes(self) -> "Writes":
         """What lies between the command and the receipt. It is imported while the command starts."""
         from sandbox.run.writes import Writes

@@ -1,9 +1,7 @@
 """A Plan made real: its skeleton, its private HOME, and the commands that run in it."""
 
-import functools
 import os
 import time
-from collections.abc import Callable, Sequence
 
 from sandbox.enforce.base import Places
 from sandbox.enforce.home import collect_home_writes, furnish_home, lost_home_writes
@@ -12,7 +10,7 @@ from sandbox.enforce.select import backend_named
 from sandbox.enforce.skeleton import Skeleton
 from sandbox.host import files
 from sandbox.host.errors import SbxError, describe
-from sandbox.host.lean import TYPE_CHECKING
+from sandbox.host.lean import TYPE_CHECKING, Callable, Sequence, cached_property
 from sandbox.host.rundir import RunDirectory
 from sandbox.host.state import workspace_lock
 from sandbox.host.text import say
@@ -121,7 +119,7 @@ class Sandbox:
                 "If the disk is full, make room or set SBX_STATE_DIR to another one.",
             ) from None
 
-    @functools.cached_property
+    @cached_property
     def mirror(self) -> "Mirror":
         from sandbox.changes.mirror import Mirror
 

@@ -1,13 +1,12 @@
 """Pass sbx's signals on to the command, exactly once."""
 
 import _thread
-import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
 
 from sandbox.enforce.process import FORWARDED, STOPPING
-from sandbox.host.lean import signal
+from sandbox.host import lean_contextlib as contextlib
+from sandbox.host.lean import Callable, Iterator, signal
 
 SENT_BY_KERNEL = 0x80
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)

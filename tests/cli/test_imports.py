@@ -6,10 +6,9 @@ from harness import ok
 
 # Beyond what the interpreter has at its start, with the names that other versions of Python give them.
 STANDARD = """
-    __future__ _collections _functools _json _operator _sha2 _sha256 _socket collections collections.abc
-    contextlib errno fcntl functools gc itertools keyword operator reprlib types
+    _collections _functools _json _operator _sha2 _sha256 _socket errno fcntl gc itertools
 """
-MOST_OF_OUR_OWN = 85
+MOST_OF_OUR_OWN = 90
 # pip before 25.2 writes a script that imports `re` itself.
 PROGRAM = """
 import os, sys

@@ -1,5 +1,6 @@
 """The cheap stand-ins give what the standard library's own do."""
 
+import contextlib
 import copy
 import fnmatch
 import itertools
@@ -10,7 +11,7 @@ import typing
 
 import pytest
 
-from sandbox.host import lean, lean_json
+from sandbox.host import lean, lean_contextlib, lean_json
 from sandbox.policy.patterns import name_matches
 
 
@@ -65,3 +66,65 @@ def test_a_name_matches_as_in_fnmatch():
 
     for segment, name in itertools.product(words("ab*"), words("ab")):
         assert name_matches(name, segment) == fnmatch.fnmatchcase(name, segment)
+
+
+def play(library, steps, raised):
+    """What happens when a body that raises `raised` is left through a stack of `steps`."""
+    log = []
+
+    @library.contextmanager
+    def manager(step):
+        try:
+            yield step
+        except BaseException as error:
+            log.append((step, "saw", type(error)))
+            if step != "swallows":
+                raise
+        finally:
+            log.append((step, "left"))
+            if step == "fails":
+                raise KeyboardInterrupt
+
+    class Thing:
+        def close(self):
+            log.append("closed")
+            return True
+
+    try:
+        with library.ExitStack() as stack:
+            for step in steps:
+                if step == "callback":
+                    stack.callback(Thing.close, Thing())
+                elif step == "closing":
+                    stack.enter_context(library.closing(Thing()))
+                elif step == "suppresses":
+                    stack.enter_context(library.suppress(LookupError, RuntimeError))
+                elif step == "hands on":
+                    stack.callback(stack.pop_all().close)
+                else:
+                    log.append(stack.enter_context(manager(step)))
+            if raised:
+                raise raised
+    except BaseException as error:
+        log.append(type(error))
+    return log
+
+
+@pytest.mark.parametrize("raised", [None, KeyError, OSError, StopIteration, RuntimeError, SystemExit])
+def test_context_managers(raised):
+    kinds = ("passes", "swallows", "fails", "callback", "closing", "suppresses", "hands on")
+    for steps in itertools.chain.from_iterable(itertools.product(kinds, repeat=size) for size in range(5)):
+        assert play(lean_contextlib, steps, raised) == play(contextlib, steps, raised), steps
+
+
+def test_values_are_computed_once():
+    calls = []
+
+    class Holder:
+        @lean.cached_property
+        def value(self):
+            return calls.append("property")
+
+    holder, doubled = Holder(), lean.cache(lambda number: calls.append(number) or 2 * number)
+    assert (holder.value, holder.value, doubled(1), doubled(2), doubled(1)) == (None, None, 2, 4, 2)
+    assert calls == ["property", 1, 2]

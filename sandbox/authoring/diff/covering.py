@@ -15,7 +15,7 @@ _MOST_SEGMENTS = 100
 
 def pattern_covers(wide: Pattern, narrow: Pattern, *, writing: bool) -> bool:
     """Both are grants, or both are exclusions."""
-    if wide[:2] == narrow[:2]:
+    if (wide.anchor, wide.segments) == (narrow.anchor, narrow.segments):
         return True
     # Outside the workspace an entry is followed through links, so a longer one can lead anywhere.
     if wide.anchor or narrow.anchor or max(len(wide.segments), len(narrow.segments)) > _MOST_SEGMENTS:

@@ -1,11 +1,11 @@
 """bubblewrap's command lines."""
 
 import os
-from collections.abc import Iterable, Sequence
 
 from sandbox.enforce.base import INSIDE, inside_program
 from sandbox.enforce.bwrap.interpreter import SYSTEM, keeper_python
 from sandbox.enforce.inside.channel import HOST
+from sandbox.host.lean import Iterable, Sequence
 from sandbox.plan.model import OWN
 
 _LOADERS_CACHE = "/etc/ld.so.cache"

@@ -1,12 +1,12 @@
 """Learn whether bubblewrap really starts here. Only a success is remembered."""
 
-import contextlib
 import os
 
 from sandbox.enforce.base import INSIDE
 from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, system_directories
 from sandbox.enforce.linux import host_identity, try_supervisor
 from sandbox.enforce.seccomp import compile_filter
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.cache import cached, code_beside, store
 from sandbox.host.errors import SbxError, describe
 from sandbox.host.files import is_within, signature

@@ -4,12 +4,12 @@ Landlock refuses the real path of a file that the run may change, since the host
 Only scratch is rewritten, so nothing of this reaches the host, and only files that a build tool generated.
 """
 
-import contextlib
 import os
 import stat
-from collections.abc import Callable
 
+from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import ancestors, is_within, read_small, relative_to
+from sandbox.host.lean import Callable
 from sandbox.host.text import say
 from sandbox.plan.model import COPY, Node, Plan
 from sandbox.plan.rights import READ_FILE
