@@ -1,5 +1,6 @@
 """The ways to run sbx that the conformance table and the field cases are held to."""
 
+import os
 import sys
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ class Setup(NamedTuple):
     unprivileged: bool = False
 
 
+_NO_CAPABILITIES = ("PATH", f"{os.path.dirname(__file__)}/no_capabilities:/usr/local/bin:/usr/bin:/bin")
 SETUPS = [
     Setup("bwrap", "bwrap"),
+    Setup("bwrap-no-capabilities", "bwrap", (_NO_CAPABILITIES,)),
     Setup("bwrap-unprivileged", "bwrap", unprivileged=True),
     Setup("bwrap-no-landlock", "bwrap", (("SBX_LANDLOCK_ABI", "0"),), unprivileged=True),
     Setup("landlock", "landlock"),

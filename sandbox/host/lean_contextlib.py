@@ -34,10 +34,8 @@ else:
             except StopIteration:
                 return True
             except RuntimeError as raised:
-                if (
-                    isinstance(error, StopIteration) and raised.__cause__ is error
-                ):  # how it leaves a generator
-                    return False
+                if isinstance(error, StopIteration) and raised.__cause__ is error:
+                    return False  # that is how one leaves a generator
                 raise
             raise RuntimeError("a context manager yielded twice")
 

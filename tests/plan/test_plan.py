@@ -35,7 +35,7 @@ def test_a_plan_is_plain_data_without_secrets(in_process, monkeypatch, host):
     assert again == plan and hash(again) == hash(plan)  # only what is immutable throughout has a hash
     assert again.rules.decide(str(in_process / "out/new")).access == "write"
     assert str(in_process / "src/.env") in plan.search.found
-    assert {str(in_process / "src"), str(in_process)} <= {fact.path for fact in plan.facts}
+    assert {str(in_process / "src"), str(in_process.workspace)} <= {fact.path for fact in plan.facts}
 
 
 def test_the_supervisor_knows_each_call_that_it_is_handed():

@@ -1,0 +1,101 @@
+"""The keeper starts early, with the host's tree and with capabilities. The command gets neither."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from harness import ok
+from setups import SETUPS
+
+import sandbox
+from sandbox import SbxError, load_policy
+from sandbox.run.sandbox import Sandbox
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is Linux's")
+ON_BWRAP = pytest.mark.parametrize(
+    "anywhere", [setup for setup in SETUPS if setup.backend == "bwrap"], indirect=True, ids=lambda it: it.name
+)
+
+
+@ON_BWRAP
+def test_no_capability_and_no_mount_is_left_over(anywhere):
+    script = (
+        "grep -h ^Cap /proc/1/status /proc/self/status; echo; cat /proc/self/mountinfo; echo; ls -a / /.."
+    )
+    ok(anywhere.exec("true"))  # so that the next keeper starts early
+    capabilities, table, names = ok(anywhere.sh(script)).split("\n\n", 2)
+    assert {int(line.split()[1], 16) for line in capabilities.splitlines()} == {0}
+    options = {fields[4]: set(fields[5].split(",")) for fields in map(str.split, table.splitlines())}
+    outside_dev = {path: flags for path, flags in options.items() if not path.startswith("/dev/")}
+    assert all({"nosuid", "nodev"} <= flags for flags in outside_dev.values())
+    writable = {path for path, flags in outside_dev.items() if "rw" in flags}
+    own = {"/proc", "/dev", "/sbx-run", "/sbx-run/home", "/tmp", "/var/tmp"}
+    assert writable - own == {str(anywhere / "out")}
+    assert "usr" in names.split() and "host" not in names.split()
+    assert not [path for path in options if path.startswith("/host")]
+
+
+def test_the_system_looks_the_same_whoever_mounts_it(project):
+    listing = "find / /etc /etc/ssl /var -maxdepth 1 ! -name proc -printf '%p %y %m %l\\n'"
+    script = f"{listing} | sort; cksum /etc/passwd"
+    other = dict(next(setup.env for setup in SETUPS if setup.name == "bwrap-no-capabilities"))
+    profiles = [ok(project.sbx("profile", "-t", "t", env=env)) for env in ({}, other)]
+    assert ["the keeper makes the binds" in profile for profile in profiles] == [True, False]
+    assert ok(project.sh(script)) == ok(project.sh(script, env=other))
+
+
+@pytest.mark.parametrize("swapped", ["src", "src/deep"])
+def test_no_link_is_followed_to_what_is_mounted(in_process, monkeypatch, swapped):
+    in_process.write({"src/deep/a": "granted\n", "hidden/a": "hidden\n", "hidden/deep/a": "hidden\n"})
+    in_process.policy(read_scope=["src/deep/**"])
+
+    def read():
+        return sandbox.run(load_policy(), "t", ["cat", "src/deep/a"], capture_output=True).stdout
+
+    def swap_and_start(*arguments, start=Sandbox.start_keeper, **options):
+        shutil.rmtree(in_process / swapped)
+        (in_process / swapped).symlink_to(in_process / "hidden")
+        start(*arguments, **options)
+
+    assert read() == b"granted\n"
+    monkeypatch.setattr(Sandbox, "start_keeper", swap_and_start)
+    with pytest.raises(SbxError, match="src/deep: it was replaced while the sandbox was being made"):
+        read()
+
+
+def test_an_early_keeper_runs_nothing_that_a_gate_refuses(in_process):
+    in_process.policy(command_scope=["touch out/allowed"])
+    children = f"/proc/self/task/{os.getpid()}/children"
+    with open(children) as file:
+        before = file.read()
+    for _ in range(2):
+        assert sandbox.run(load_policy(), "t", ["touch", "out/allowed"]).status == 0
+    with pytest.raises(SbxError, match="may not run"):
+        sandbox.run(load_policy(), "t", ["touch", "out/refused"])
+    assert os.listdir(in_process / "out") == ["allowed"]
+    with open(children) as file:
+        assert set(file.read().split()) <= set(before.split())
+
+
+def test_only_a_bubblewrap_that_was_trusted_starts_early_and_only_after_the_policy_is_read(project):
+    log, policy = project.root / "log", (project / "sbx.yaml").read_text()
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+
+    def install(word, place):
+        project.write({"bwrap": f'#!/bin/sh\necho {word} >> {log}; exec {shutil.which("bwrap")} "$@"'}, place)
+
+    def starts(status):
+        log.write_text("")
+        assert project.exec("true").returncode == status
+        return log.read_text().split()
+
+    install("trusted", project.root / "bin")
+    assert [starts(0) for _ in range(3)][-1] == ["trusted"]
+    project.write({"sbx.yaml": "routing_policy: 3"})
+    assert starts(125) == []
+    project.write({"sbx.yaml": policy})
+    install("planted", project / "out")
+    (project.root / "bin/bwrap").unlink()
+    (project.root / "bin/bwrap").symlink_to(project / "out/bwrap")
+    assert starts(0) == []
