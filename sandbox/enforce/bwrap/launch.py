@@ -6,6 +6,7 @@ import stat
 from sandbox.enforce.base import Launch, Places
 from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, program_inside
 from sandbox.enforce.bwrap.probe import can_overlay, forget_bwrap, probe_bwrap
+from sandbox.enforce.inside.channel import HOST
 from sandbox.enforce.linux import confinement, host_identity, landlock_abi, path_rule_lines, supervision
 from sandbox.host.errors import SbxError
 from sandbox.host.files import Status, write_atomically
@@ -106,6 +107,9 @@ def profile(plan: Plan, places: Places) -> str:
             lines[-1] += f" {argument}"
     if plan.host.keeper_mounts:
         lines.append("# on this host the keeper makes the binds, inside bubblewrap's namespaces")
+        lines.append(
+            f"# it starts with `--cap-add ALL --bind / {HOST}`, and gives both up before the command"
+        )
     if plan.in_memory:
         lines.append(f"# it makes these in the root, which is then read-only: {shlex.join(plan.in_memory)}")
     if plan.is_overlaid:
