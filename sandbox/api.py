@@ -58,6 +58,7 @@ def run(
         require_evidence=require_evidence,
         evidence_dir=os.path.abspath(evidence_dir) if evidence_dir else None,
     )
+    open_closed_streams()
     with contextlib.ExitStack() as stack:
         captured = [bytearray(), bytearray()]
         stdin = 0 if input is None else stack.enter_context(feeding(input))
@@ -83,6 +84,13 @@ def result_of(outcome: Outcome) -> Result:
         problems=tuple(ending.problems),
         receipt=outcome.receipt,
     )
+
+
+def open_closed_streams() -> None:
+    """Otherwise a descriptor of sbx's own, such as its channel to the keeper, would become the command's."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import IO, Any, TypedDict, Unpack
 
-from sandbox.api import Result, feeding, result_of
+from sandbox.api import Result, feeding, open_closed_streams, result_of
 from sandbox.enforce.process import Exit
 from sandbox.host.errors import CANNOT_START
 from sandbox.host.files import relative_to
@@ -62,6 +62,7 @@ class Box:
     """An open session. Safe from several threads."""
 
     def __init__(self, request: Request) -> None:
+        open_closed_streams()
         self._session = Session(request)
         self._owner = os.getpid()
         self.run_id = self._session.id
@@ -110,6 +111,7 @@ class Box:
             number if stream is None else stream if isinstance(stream, int) else stream.fileno()
             for number, stream in enumerate((stdin, stdout, stderr))
         ]
+        open_closed_streams()
         with contextlib.ExitStack() as stack:
             if input is not None:
                 streams[0] = stack.enter_context(feeding(input))

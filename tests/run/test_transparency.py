@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import termios
 
 import psutil
@@ -42,6 +43,24 @@ def test_other_descriptors_are_closed(project):
 
 def test_closed_stdin(project):
     assert ok(project.sh("cat; echo ran", preexec_fn=lambda: os.close(0))) == "ran\n"
+
+
+def test_closed_stdin_from_python_is_no_descriptor_of_sbxs(project):
+    script = """if True:
+        import os, sandbox
+        policy, command = sandbox.load_policy(), ["sh", "-c", "test -c /dev/stdin && cat && echo null"]
+        os.close(0)
+        sandbox.run(policy, "t", command)
+        os.close(0)
+        with sandbox.session(policy, "t") as box:
+            box.run(command)
+            os.close(0)
+            box.run(command)
+    """
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=project / ".", env=project.env, capture_output=True, text=True
+    )
+    assert ok(result) == "null\n" * 3
 
 
 @LOGGED
