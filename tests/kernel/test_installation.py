@@ -1,5 +1,6 @@
 """Installed outside the checkout, with no network, sbx runs the main job, the built-in task and a preset."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -110,6 +111,13 @@ def test_main_job_from_a_conda_python(project, clone, version):
     assert all((prefix / name).is_file() for name in names)
     steps = [["read", f"/sbx-run/python/{name}"] for name in names]
     assert probe(project, steps, env={"SBX_LANDLOCK_ABI": "0"})[0] == ["ok", "ENOENT", "ENOENT"]
+
+    # With Landlock they cannot, so a session must have loaded all that it needs of them.
+    session = ok(project.sbx("session", "start", "-t", "t", "--owner", str(os.getpid()))).strip()
+    try:
+        assert ok(project.sbx("exec", "--session", session, "--", "cat", "src/a.txt")) == "alpha\n"
+    finally:
+        project.sbx("session", "stop", session)
 
     project.use_example("shop")
     for backend in ("bwrap", "landlock"):
