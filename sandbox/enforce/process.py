@@ -8,9 +8,9 @@ import os
 import stat
 import sys
 
-from sandbox.enforce.inside.channel import CONTROL, hand_over, receive, send, take_over
+from sandbox.enforce.inside.channel import CONTROL, HOST, hand_over, receive, send, take_over
 from sandbox.host import lean_contextlib as contextlib
-from sandbox.host.errors import NOT_FOUND, REFUSED, SbxError, describe
+from sandbox.host.errors import CANNOT_START, NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
 from sandbox.host.lean import Any, Callable, Iterator, NamedTuple, Sequence, signal
 from sandbox.host.text import say
@@ -39,6 +39,8 @@ _LIMITS = {
     "bwrap backend: `sbx doctor` says what that needs here.",
 }
 
+MOST_STARTS = 8  # see `is_worth_another_start`
+
 Streams = tuple[int, int, int]
 INHERITED: Streams = (0, 1, 2)
 # Takes over the proxy's listening socket, given its descriptor and port. Returns variables to set.
@@ -66,6 +68,11 @@ def has_terminal() -> bool:
     return True
 
 
+def is_worth_another_start(complaint: str) -> bool:
+    """bubblewrap fails if the host removes any mount while its tree is being bound, as containers do."""
+    return "bwrap: Can't bind mount " in complaint and f"{HOST}: " in complaint
+
+
 class Process:
     def __init__(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> None:
         """Starts the keeper, which has nothing to do until `set_up`. Of the `streams` it gets a terminal."""
@@ -76,14 +83,22 @@ class Process:
         self._modes: dict[int, int] = {}
         self._setup: dict[str, Any] = {}
         self._port: int | None = None
+        self._told: dict[str, tuple[Any, ...]] = {}  # the last message of each kind
+        self._starts_left = MOST_STARTS
+        self._start()
+
+    def _start(self) -> None:
+        argv, console, share_terminal = self._made_for
+        self._starts_left -= 1
         self._is_reaped = False
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
         try:
-            self.pid = _spawn(argv, theirs.fileno(), complain, _console(streams), share_terminal)
+            self.pid = _spawn(argv, theirs.fileno(), complain, console, share_terminal)
         except OSError as error:
             self._control.close()
             os.close(self._complaints)
+            self._exit, self._is_reaped = Exit(CANNOT_START), True
             raise SetupFailed(
                 f"the sandbox cannot be started: {describe(error)}", "Run `sbx doctor`."
             ) from None
@@ -91,6 +106,22 @@ class Process:
             theirs.close()
             os.close(complain)
         os.sched_yield()  # it is often left waiting for this processor, even while another is idle
+
+    def _start_again(self) -> bool:
+        """For when there never was a keeper. The new one is told all that was meant for that."""
+        with self._sending:
+            if not self._starts_left:
+                return False
+            self._reap()
+            self._control.close()
+            os.close(self._complaints)
+            self._start()
+            with contextlib.suppress(OSError):  # a dead keeper shows in the next reply
+                for kind, message in self._told.items():
+                    send(self._control.fileno(), *message)
+                    if kind == "command":
+                        hand_over(self._control, b".", *self._streams)
+        return True
 
     def is_made_for(self, argv: list[str], streams: Streams, *, share_terminal: bool) -> bool:
         return self._made_for == (argv, _console(streams), share_terminal)
@@ -110,8 +141,8 @@ class Process:
         proxy: ServeProxy | None,
         services: ServeServices | None = None,
     ) -> dict[str, str]:
-        """Name the command. Returns the proxy's variables."""
-        self._name = argv[0]
+        """Name the command. Keep the `streams` open until `go` returns. Returns the proxy's variables."""
+        self._name, self._streams = argv[0], streams
         command = {"program": os.fsencode(program), "argv": [os.fsencode(word) for word in argv]}
         pipes = list(_named_pipes(argv)) if streams == INHERITED else []
         self._send("command", command | {"cwd": cwd, "proxy": proxy is not None, "pipes": pipes})
@@ -155,6 +186,7 @@ class Process:
     def kill(self) -> None:
         """End the whole tree at once. Safe from any thread."""
         with self._sending, contextlib.suppress(OSError):
+            self._starts_left = 0
             self._control.shutdown(_socket.SHUT_WR)
 
     def dismiss(self) -> None:
@@ -194,14 +226,17 @@ class Process:
 
     def _send(self, *message: Any) -> None:
         with self._sending, contextlib.suppress(OSError):  # a dead keeper shows in the next reply
+            self._told[message[0]] = message
             send(self._control.fileno(), *message)
 
     def _expect(self, kind: str) -> list[Any]:
         received, *body = receive(self._control.fileno())
         if received == kind:
             return body
-        self.kill()
         complaint = os.fsdecode(os.read(self._complaints, 4096)).strip() if received == "closed" else ""
+        if is_worth_another_start(complaint) and self._start_again():
+            return self._expect(kind)
+        self.kill()
         self.wait()
         if received == "cannot-execute":
             raise cannot_execute(self._name, body[0])

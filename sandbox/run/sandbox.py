@@ -206,15 +206,11 @@ class Sandbox:
 
             streams = (relay := Relay(streams, sink)).streams
         try:
-            try:
-                process = self._keeper_for(streams, wrapper, share_terminal)
-                self._running.append(running := Running(process, relay))
-                covers, self._keeper, self._covers = self._covers, None, None
-                process.set_up(setup)
-                proxy_variables = process.prepare(program, words, cwd, streams, proxy, services)
-            finally:
-                if relay:
-                    relay.release()
+            process = self._keeper_for(streams, wrapper, share_terminal)
+            self._running.append(running := Running(process, relay))
+            covers, self._keeper, self._covers = self._covers, None, None
+            process.set_up(setup)
+            proxy_variables = process.prepare(program, words, cwd, streams, proxy, services)
             if covers:
                 process.wait_until_ready()
                 covers.start(process)
@@ -229,6 +225,9 @@ class Sandbox:
         except SetupFailed:
             self._backend.forget(self.plan.host)
             raise
+        finally:
+            if relay:
+                relay.release()
         return running
 
     def words_of(self, argv: Sequence[str]) -> list[str]:

@@ -99,3 +99,22 @@ def test_only_a_bubblewrap_that_was_trusted_starts_early_and_only_after_the_poli
     (project.root / "bin/bwrap").unlink()
     (project.root / "bin/bwrap").symlink_to(project / "out/bwrap")
     assert starts(0) == []
+
+
+@pytest.mark.parametrize("evidence", [[], ["command-log.txt"]], ids=["direct", "relayed"])
+def test_bubblewrap_starts_again_if_the_host_removes_a_mount_meanwhile(project, evidence):
+    flag, always = project.root / "failed", project.root / "always"
+    complaint = "bwrap: Can't bind mount / on /host: Unable to apply mount flags"
+    script = f"""#!/bin/sh
+        if [ ! -e {always} ] && rm {flag} 2>/dev/null; then exec {shutil.which("bwrap")} "$@"; fi
+        : > {flag}; echo "{complaint}" >&2; exit 1
+    """
+    project.write({"bwrap": script}, project.root / "bin")
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+    project.policy(evidence=evidence)
+    assert "the keeper makes the binds" in ok(project.sbx("profile", "-t", "t"))
+    for _ in range(2):  # the second keeper starts early
+        assert ok(project.sh("cat; echo once", input="given\n")) == "given\nonce\n"
+    always.touch()
+    refused = project.sh("echo ran")
+    assert (refused.returncode, refused.stdout) == (125, "") and complaint in refused.stderr

@@ -5,6 +5,7 @@ import os
 from sandbox.enforce.base import INSIDE
 from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, system_directories
 from sandbox.enforce.linux import host_identity, try_supervisor
+from sandbox.enforce.process import MOST_STARTS, is_worth_another_start
 from sandbox.enforce.seccomp import compile_filter
 from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.cache import cached, code_beside, store
@@ -61,9 +62,11 @@ def _probe(program: str) -> tuple[bool, bool, str | None]:
 def _can_mount(program: str, kind: str, shown: str) -> bool:
     """Not where bubblewrap is setuid, AppArmor leaves its children no capability, or Linux is before 5.12."""
     with contextlib.closing(RunDirectory()) as directory:
-        return not _try(
-            [*for_mounting(program, "mount_trial", own_directories()), kind, directory.path, shown]
-        )
+        argv = [*for_mounting(program, "mount_trial", own_directories()), kind, directory.path, shown]
+        for _ in range(MOST_STARTS):
+            if not is_worth_another_start(complaint := _try(argv) or ""):
+                break
+        return not complaint
 
 
 def _try(argv: list[str]) -> str | None:
