@@ -41,6 +41,8 @@ class Skeleton:
             os.makedirs(self.root + top.path)
             self.record(top, os.stat(self.root + top.path), top.status)
             self.add(nodes[1:])
+        for path in (plan.home, *(node.path for node in nodes if node.private)):
+            self.cursor(path)  # the end of every run asks, and the keeper is not ready yet anyway
 
     def add(self, nodes: Iterable[Node]) -> None:
         directories = []

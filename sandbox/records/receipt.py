@@ -35,7 +35,7 @@ Predicate = dict[str, Any]
 
 
 def predicate_of(
-    beginning: Beginning, ending: Ending, started: float, ended: float, redactor: Redactor
+    beginning: Beginning, ending: Ending, started: float, ended: float, redactor: Redactor, allowed: Predicate
 ) -> Predicate:
     """All but what the recorder itself knows. Only free text is redacted, so no secret can spoil a digest."""
     plan = beginning.plan
@@ -96,12 +96,13 @@ def predicate_of(
             | {key: redactor.text(connection[key]) for key in ("host", "error") if key in connection}
             for connection in ending.connections
         ],
-        "allowed": _allowed(plan, redactor),
+        "allowed": allowed,
         "authorised": redactor.data(ending.authorisation),
     } | ({"in_place": in_place} if plan.is_real_tree else {})
 
 
-def _allowed(plan: Plan, redactor: Redactor) -> dict[str, Any]:
+def allowed_by(plan: Plan, redactor: Redactor) -> Predicate:
+    """The part that is known before the run."""
     envelope = plan.envelope
     grants: dict[str, dict[str, None]] = {key: {} for key in _GRANT_LISTS.values()}
     for rule in plan.rules:

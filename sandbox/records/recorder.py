@@ -17,6 +17,7 @@ from sandbox.records.presence import Presence
 from sandbox.records.receipt import (
     SIGNATURE_NAMESPACE,
     Predicate,
+    allowed_by,
     evidence_files,
     predicate_of,
     render,
@@ -39,6 +40,7 @@ class Recorder:
         self._beginning = demands.beginning
         self._plan = demands.beginning.plan
         self._redactor = redactor_for(self._plan.envelope)
+        self._allowed = allowed_by(self._plan, self._redactor)
         self._wanted, self._export = demands.wanted, demands.export
         self._collector: Collector | None = None
         self._evidence: list[dict[str, Any]] | None = None
@@ -111,7 +113,8 @@ class Recorder:
         with contextlib.closing(self._presence):
             if self._evidence is None:  # the writes could not be settled
                 self.collect_evidence(ending)
-            predicate = predicate_of(self._beginning, ending, self._started, time.time(), self._redactor) | {
+            times = self._started, time.time()
+            predicate = predicate_of(self._beginning, ending, *times, self._redactor, self._allowed) | {
                 "evidence_required": self._beginning.requires_evidence,
                 "evidence": self._evidence,
                 "overlapping_runs": self._presence.overlapping(),
