@@ -35,14 +35,12 @@ def obtain(
     wait: bool = False,
     request_file: str | None = None,
     approval_file: str | None = None,
-    unready: SbxError | None = None,
 ) -> dict[str, Any]:
     """Spend the approval of exactly `subject`, and return its record. Raises NotApproved without one.
 
     The same call finds the same request again, so a caller keeps nothing across a restart.
-    A caller that is `unready` can ask, but gets that error in place of waiting or spending.
     """
-    gate = _Gate(policy, envelope, kind, subject, used_by, request_file, approval_file, unready)
+    gate = _Gate(policy, envelope, kind, subject, used_by, request_file, approval_file)
     seen = _state_of(approval_file)
     try:
         return gate.attempt()
@@ -50,8 +48,6 @@ def obtain(
         if refusal.denied or not wait:
             raise
         report(refusal)
-        if unready:
-            raise unready from None
         request_id = refusal.request_id
     say("waiting for the decision")
     deadline, last = time.time() + REQUEST_SECONDS, seen
@@ -81,13 +77,11 @@ class _Gate:
         used_by: str,
         request_file: str | None,
         approval_file: str | None,
-        unready: SbxError | None,
     ) -> None:
         self._policy = policy
         self._used_by = used_by
         self._request_file = request_file
         self._approval_file = approval_file
-        self._unready = unready
         self.store = Store()
         self._wanted = wanted = ApprovalRequest(
             id="",
@@ -144,8 +138,6 @@ class _Gate:
         return fault_of(decision, self._wanted, self.store, self._policy)
 
     def _spend(self, decision: Decision) -> dict[str, Any]:
-        if self._unready:
-            raise self._unready
         wanted, request_id = self._wanted, decision.request.id
         key = signer_of(decision, wanted.keys, self._policy) if wanted.keys else None
         self.store.spend(request_id, self._used_by)

@@ -12,7 +12,7 @@ from sandbox.enforce.skeleton import Skeleton
 from sandbox.host import files
 from sandbox.host.digest import digest_of
 from sandbox.host.errors import REFUSED, SbxError, describe
-from sandbox.host.text import some_of
+from sandbox.host.text import say, some_of
 from sandbox.plan.model import COPY, DEVICE, IN_PLACE, PORT, SOCKET, SPLIT, Plan
 from sandbox.policy.access import NONE
 from sandbox.policy.load import load_policy
@@ -51,6 +51,8 @@ def approve_run(
         )
     for path in filter(None, (request_file, approval_file)):
         _check_outside_scopes(plan, path)
+    if intent.commands and (unset := plan.envelope.unset_secrets):  # while the approval is not yet spent
+        say(f"listed under `secrets`, but not set where sbx started: {some_of(unset, 5)}")
     subject = _subject(skeleton, intent)
     record = obtain(
         policy,
@@ -61,7 +63,6 @@ def approve_run(
         wait=wait,
         request_file=request_file,
         approval_file=approval_file,
-        unready=_unset_secrets(plan) if intent.commands else None,
     )
     # The snapshot cannot change during a wait, but the policy and an installed program can.
     if wait and (
@@ -74,18 +75,6 @@ def approve_run(
             REFUSED,
         )
     return record
-
-
-def _unset_secrets(plan: Plan) -> SbxError | None:
-    """The job that only asks for an approval may well lack them."""
-    if not (
-        unset := [name for name in plan.envelope.secrets if name.isidentifier() and name not in os.environ]
-    ):
-        return None
-    return SbxError(
-        f"listed under `secrets`, but not set where sbx started: {some_of(unset, 5)}",
-        "Nothing ran, and no approval was spent. Set each one, to an empty value if it is not needed.",
-    )
 
 
 def _check_outside_scopes(plan: Plan, path: str) -> None:

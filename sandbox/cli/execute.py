@@ -40,8 +40,8 @@ def suggest_causes(request: Request, outcome: Outcome) -> None:
     """After a command has failed in its own words."""
     if not 0 < outcome.ending.status < 128 or outcome.ending.problems:
         return
-    secrets = request.policy.task(request.task).secrets
-    if unset := [name for name in secrets if name.isidentifier() and name not in os.environ]:
+    task = request.policy.task(request.task)
+    if not task.needs_approval and (unset := task.unset_secrets):  # the approval's gate has said so
         say(f"listed under `secrets`, but not set where sbx started: {some_of(unset, 5)}")
     if os.isatty(2):
         say("if the sandbox caused this failure, `sbx exec --trace` shows what was denied")

@@ -1,5 +1,7 @@
 """A policy after validation. Everything here is immutable, and cheap to import."""
 
+import os
+
 from sandbox.host.errors import SbxError
 from sandbox.host.lean import NamedTuple, Sequence
 from sandbox.host.text import did_you_mean, printable, some_of
@@ -115,6 +117,10 @@ class Envelope(NamedTuple):
     def secret_names(self) -> tuple[str, ...]:
         """The variables whose values no record may hold."""
         return (*self.secrets, *(credential.env for credential in self.credentials))
+
+    @property
+    def unset_secrets(self) -> list[str]:
+        return [name for name in self.secrets if name.isidentifier() and name not in os.environ]
 
     @property
     def has_proxy(self) -> bool:

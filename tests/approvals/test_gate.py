@@ -257,12 +257,13 @@ def test_an_expired_approval_is_not_offered_for_use(in_process):
     assert "expired at" in in_process.sbx("approve", request).stderr
 
 
-def test_an_unset_secret_spends_no_approval(project):
+def test_an_unset_secret_is_named_before_an_approval_is_spent(project):
     guard(project, secrets="TOKEN")
+    asked = project.exec(*CAT)
+    assert (asked.returncode, "started: TOKEN" in asked.stderr) == (126, True)
     approved(project, *CAT)
-    result = project.exec(*CAT)
-    assert (result.returncode, result.stdout) == (125, "") and "started: TOKEN" in result.stderr
-    assert ok(project.exec(*CAT, env={"TOKEN": ""})) == "alpha\n"
+    result = project.exec(*CAT, env={"TOKEN": ""})
+    assert (ok(result), "TOKEN" in result.stderr) == ("alpha\n", False)
 
 
 def test_a_secret_in_the_command_is_never_stored(project):
