@@ -70,7 +70,7 @@ def relative_to(path: str, directory: str) -> str:
 
 
 class closing:
-    """For a descriptor."""
+    """As in `contextlib`, for a descriptor."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor

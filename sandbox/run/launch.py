@@ -1,8 +1,8 @@
 """The one way into a sandbox. Commands, plugins, tools and the API all pass the same gates here.
 
 A `Run` takes them in this order: command scope, a backend that starts, the Plan and its obstacles, evidence
-that is possible, the verifier, approval. Only then is anything mounted or run, or changed in the workspace.
-The one exception is to finish applying what an interrupted run was applying, which that run's gates allowed.
+that is possible, the verifier, approval. Only then is the Plan carried out, or the workspace changed. The one
+exception is to finish applying what an interrupted run was applying, which that run's gates allowed.
 """
 
 import os

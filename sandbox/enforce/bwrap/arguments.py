@@ -29,14 +29,8 @@ def program_inside(module: str) -> tuple[list[str], list[str]]:
     """The arguments that mount a module of inside/ with its Python, and the last ones, which start it."""
     files, python = keeper_python()
     start = inside_program(module, python=python, directory=f"{OWN}/inside")
-    return ["--ro-bind", INSIDE, f"{OWN}/inside", *files], [
-        "--chdir",
-        "/",
-        "--setenv",
-        "LC_ALL",
-        "C",
-        *start,
-    ]  # spares a locale
+    no_locale = ["--setenv", "LC_ALL", "C"]  # Python would load one otherwise
+    return ["--ro-bind", INSIDE, f"{OWN}/inside", *files], ["--chdir", "/", *no_locale, *start]
 
 
 def system_directories() -> list[str]:

@@ -50,13 +50,11 @@ def forget_bwrap(program: str) -> None:
 
 def _probe(program: str) -> tuple[bool, bool, str | None]:
     compile_filter(())  # no run starts without libseccomp
+    mounts = [*system_directories(), *own_directories(), "--ro-bind", "/bin/sh", "/sh"]
+    if complaint := _try([program, *isolation(), *mounts, "--", "/sh", "-c", "echo able"]):
+        raise SbxError(f"bubblewrap cannot make a sandbox here: {complaint}", _NAMESPACE_FIX)
     overlays = _can_mount(program, "overlay", INSIDE)
-    mounts = overlays or _can_mount(program, "bind", INSIDE)
-    if not mounts:
-        own = [*system_directories(), *own_directories(), "--ro-bind", "/bin/sh", "/sh"]
-        if complaint := _try([program, *isolation(), *own, "--", "/sh", "-c", "echo able"]):
-            raise SbxError(f"bubblewrap cannot make a sandbox here: {complaint}", _NAMESPACE_FIX)
-    return mounts, overlays, try_supervisor("--redirects")
+    return overlays or _can_mount(program, "bind", INSIDE), overlays, try_supervisor("--redirects")
 
 
 def _can_mount(program: str, kind: str, shown: str) -> bool:
