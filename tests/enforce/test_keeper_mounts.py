@@ -106,6 +106,7 @@ def test_bubblewrap_starts_again_if_the_host_removes_a_mount_meanwhile(project, 
     flag, always = project.root / "failed", project.root / "always"
     complaint = "bwrap: Can't bind mount / on /host: Unable to apply mount flags"
     script = f"""#!/bin/sh
+        case "$*" in *"--bind / /host"*) ;; *) exec {shutil.which("bwrap")} "$@" ;; esac
         if [ ! -e {always} ] && rm {flag} 2>/dev/null; then exec {shutil.which("bwrap")} "$@"; fi
         : > {flag}; echo "{complaint}" >&2; exit 1
     """
@@ -118,3 +119,4 @@ def test_bubblewrap_starts_again_if_the_host_removes_a_mount_meanwhile(project, 
     always.touch()
     refused = project.sh("echo ran")
     assert (refused.returncode, refused.stdout) == (125, "") and complaint in refused.stderr
+    assert ok(project.sh("echo ran")) == "ran\n"  # bubblewrap can still make the mounts itself
