@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from harness import ok
@@ -46,6 +47,14 @@ def test_the_probes_key_follows_the_host(monkeypatch, path, content):
 
 def test_sbxs_process_group_may_lie_outside_its_pid_namespace(project):
     host = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"]
-    argv = [*host, project.program, "exec", "--backend", "landlock", "--task", "t", "--", "echo", "ran"]
     options = {"env": project.env, "cwd": project.workspace, "start_new_session": True}
-    assert ok(subprocess.run(argv, capture_output=True, text=True, **options)) == "ran\n"
+    project.policy(limits={"processes": 1})  # sbx must tell its own processes from the command's
+    in_session = """if True:
+        import sandbox
+        with sandbox.session(sandbox.load_policy(), "t", backend="landlock") as box:
+            box.run(["sleep", "0.2"])
+            box.run(["echo", "ran"])
+    """
+    alone = [project.program, "exec", "--backend", "landlock", "--task", "t", "--", "echo", "ran"]
+    for argv in (alone, [sys.executable, "-c", in_session]):
+        assert ok(subprocess.run([*host, *argv], capture_output=True, text=True, **options)) == "ran\n"

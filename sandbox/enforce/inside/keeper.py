@@ -112,17 +112,21 @@ def _close_inherited(sparing: list[int]) -> None:
 def _leave_terminal() -> None:
     """Done here because posix_spawn has no setsid in a Python that was built for an old glibc."""
     if os.getpgrp() == os.getpid():  # the leader of a group cannot start a session
-        os.setpgid(0, os.getpgid(os.getppid()) or _new_group())
+        if group := os.getpgid(os.getppid()):
+            os.setpgid(0, group)
+        else:
+            _join_new_group()
     os.setsid()
 
 
-def _new_group() -> int:
-    """For when sbx's own has no number in this PID namespace. It lasts until its dead leader is reaped."""
+def _join_new_group() -> None:
+    """For when sbx's own has no number in this PID namespace. A group lasts while it has a member."""
     if (leader := os.fork()) == 0:
         os.setpgid(0, 0)
         os._exit(0)
     os.waitid(os.P_PID, leader, os.WEXITED | os.WNOWAIT)
-    return leader
+    os.setpgid(0, leader)
+    os.waitpid(leader, 0)
 
 
 def _hand_over_channels(
