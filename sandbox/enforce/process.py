@@ -85,6 +85,7 @@ class Process:
         self._port: int | None = None
         self._told: dict[str, tuple[Any, ...]] = {}  # the last message of each kind
         self._starts_left = MOST_STARTS
+        self._processors: set[int] = set()
         self._start()
 
     def _start(self) -> None:
@@ -105,7 +106,7 @@ class Process:
         finally:
             theirs.close()
             os.close(complain)
-        os.sched_yield()  # it is often left waiting for this processor, even while another is idle
+        self._processors |= _send_to_other_processors(self.pid)
 
     def _start_again(self) -> bool:
         """For when there never was a keeper. The new one is told all that was meant for that."""
@@ -129,7 +130,7 @@ class Process:
     def set_up(self, setup: dict[str, Any]) -> None:
         """Have it make the sandbox, unless it has been told to."""
         if not self._setup:
-            self._setup = setup | {"new_session": self._new_session}
+            self._setup = setup | {"new_session": self._new_session, "processors": self._processors}
             self._send("setup", self._setup)
 
     def prepare(
@@ -293,6 +294,18 @@ def cannot_execute(name: str, code: int) -> SbxError:
 def _console(streams: Streams) -> int | None:
     """bwrap shows the terminal on its stdout as /dev/console, which gives `tty` a name for it."""
     return next(filter(os.isatty, streams), None)
+
+
+def _send_to_other_processors(pid: int) -> set[int]:
+    """Linux often leaves it waiting for sbx's, even while another is idle. Returns those to give it back."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), open("/proc/thread-self/stat", "rb") as file:
+            processors, own = os.sched_getaffinity(0), int(file.read().rpartition(b")")[2].split()[36])
+            if len(processors) == os.cpu_count():  # a narrower set may be a cgroup's, which can grow later
+                os.sched_setaffinity(pid, processors - {own})
+                return processors
+    os.sched_yield()
+    return set()
 
 
 def _spawn(argv: list[str], control: int, complain: int, console: int | None, share_terminal: bool) -> int:

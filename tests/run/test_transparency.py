@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import termios
+from functools import partial
 
 import psutil
 import pytest
@@ -39,6 +40,16 @@ def test_other_descriptors_are_closed(project):
     with open(project.home / "key") as key:
         listed = ok(project.sh("ls /proc/$$/fd", pass_fds=[key.fileno()]))
     assert listed.split() == ["0", "1", "2"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no affinity")
+def test_the_command_has_the_callers_processors(on_each_backend):
+    everyone = os.sched_getaffinity(0)
+    for given in (everyone, everyone, {min(everyone)}):  # the second keeper starts early
+        result = on_each_backend.python(
+            "import os; print(*os.sched_getaffinity(0))", preexec_fn=partial(os.sched_setaffinity, 0, given)
+        )
+        assert set(map(int, ok(result).split())) == given
 
 
 def test_closed_stdin(project):

@@ -46,6 +46,8 @@ def _keep(control: _socket.socket) -> None:
     if kind != "setup":
         return
     setup = body[0]
+    if sys.platform == "linux" and setup["processors"]:
+        os.sched_setaffinity(0, setup["processors"])
     if setup["new_session"]:
         _leave_terminal()
     confinement = None if "seatbelt" in setup else Confinement(setup)  # sandbox-exec does it there
