@@ -5,9 +5,7 @@ search it too. A directory's outline holds while its stamp does, so a warm searc
 directory. A large walk is kept by itself too, for the plans that must be made anew.
 """
 
-import functools
 import os
-from collections.abc import Iterable, Sequence
 
 from sandbox.host.cache import code_beside, recall, store
 from sandbox.host.disk import (
@@ -23,7 +21,7 @@ from sandbox.host.disk import (
     stamp_of,
 )
 from sandbox.host.files import ancestors, is_the_kernels, is_within
-from sandbox.host.lean import NamedTuple
+from sandbox.host.lean import Iterable, NamedTuple, Sequence, cached_property
 from sandbox.plan.model import Search, Walk
 from sandbox.policy.access import HIDE, KEEP_READ_ONLY, Rules, is_hidden_name
 from sandbox.policy.model import POLICY_NAMES
@@ -180,7 +178,7 @@ class Searcher:
         self._counted = tuple(roots)
         return _holds_many_names(self._walks.values(), self._counted)
 
-    @functools.cached_property
+    @cached_property
     def _key(self) -> tuple[object, ...]:
         folders = (__file__, os.path.join(os.path.dirname(os.path.dirname(__file__)), "policy/"))
         patterns, dependencies, owner = self._sought

@@ -26,11 +26,11 @@ def imported(project, *arguments):
 def test_what_a_warm_exec_and_help_import(project):
     project.write({"sbx": f"#!{sys.executable}{PROGRAM}"}, project.root)
     project.program = str(project.root / "sbx")
-    for _ in range(3):
-        modules = imported(project, "exec", "--task", "t", "--", "true")
+    for name in "abcd":  # each changes `out`, which the next must list again
+        modules = imported(project, "exec", "--task", "t", "--", "touch", f"out/{name}")
     own = {name for name in modules if name.partition(".")[0] == "sandbox"}
     assert modules - own <= set(STANDARD.split())
-    assert "sandbox.plan.verify" in own
+    assert {"sandbox.plan.verify", "sandbox.plan.search"} <= own and "sandbox.plan.planner" not in own
     assert len(own) <= MOST_OF_OUR_OWN, sorted(own)
 
     modules = imported(project, "--help")
