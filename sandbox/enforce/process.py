@@ -9,6 +9,7 @@ import stat
 import sys
 
 from sandbox.enforce.inside.channel import CONTROL, HOST, hand_over, receive, send, take_over
+from sandbox.enforce.inside.descendants import stat_fields
 from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import CANNOT_START, NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
@@ -299,9 +300,10 @@ def _console(streams: Streams) -> int | None:
 def _send_to_other_processors(pid: int) -> set[int]:
     """Linux often leaves it waiting for sbx's, even while another is idle. Returns those to give it back."""
     if sys.platform == "linux":
-        with contextlib.suppress(OSError), open("/proc/thread-self/stat", "rb") as file:
-            processors, own = os.sched_getaffinity(0), int(file.read().rpartition(b")")[2].split()[36])
+        with contextlib.suppress(OSError):
+            processors = os.sched_getaffinity(0)
             if len(processors) == os.cpu_count():  # a narrower set may be a cgroup's, which can grow later
+                own = int(stat_fields("thread-self")[36])
                 os.sched_setaffinity(pid, processors - {own})
                 return processors
     os.sched_yield()

@@ -9,6 +9,7 @@ import sys
 import termios
 import tty
 
+from sandbox.enforce.inside.descendants import stat_fields
 from sandbox.run.relay import write_waiting
 
 _LOCAL_MODES, _KEYS = 3, 6
@@ -158,9 +159,9 @@ class Terminal:
 
     def _suspend(self) -> None:
         """Ctrl-Z for the group of the keeper's own child. A shell inside stops its own jobs."""
-        with contextlib.suppress(OSError), open(f"/proc/{os.tcgetpgrp(self._ours)}/stat", "rb") as facts:
+        with contextlib.suppress(OSError):
             keeper = int.from_bytes(fcntl.ioctl(self._ours, _TIOCGSID, bytes(4)), sys.byteorder)
-            is_first = int(facts.read().rpartition(b")")[2].split()[1]) == keeper
+            is_first = int(stat_fields(os.tcgetpgrp(self._ours))[1]) == keeper
             if is_first and self._signal_group(signal.SIGSTOP):
                 self._typed = b""
                 self._restore()

@@ -1,4 +1,4 @@
-"""Signal every process that a keeper's command has started."""
+"""Find and signal every process that a keeper's command has started."""
 
 import posix as os
 
@@ -33,8 +33,7 @@ def descendants(sparing: "Collection[int]" = ()) -> dict[int, bytes]:
     states = {}
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         try:
-            with open(f"/proc/{pid}/stat", "rb") as file:
-                states[pid], parent = file.read().rpartition(b")")[2].split()[:2]
+            states[pid], parent = stat_fields(pid)[:2]
         except (OSError, ValueError):
             continue
         children.setdefault(int(parent), []).append(pid)
@@ -42,3 +41,9 @@ def descendants(sparing: "Collection[int]" = ()) -> dict[int, bytes]:
     for pid in found:
         found += children.pop(pid, [])
     return {pid: states[pid] for pid in found}
+
+
+def stat_fields(process: int | str) -> list[bytes]:
+    """Those of /proc/PROCESS/stat from the state on. The name before it can hold anything."""
+    with open(f"/proc/{process}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()

@@ -5,6 +5,8 @@ import _struct as struct
 import errno
 import posix as os
 
+from .descendants import stat_fields
+
 # Calls added since Linux 5.1 have one number on every architecture.
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
 _LANDLOCK_ASK_VERSION = _LANDLOCK_PATH_BENEATH = 1
@@ -171,8 +173,7 @@ def forbid_tracing() -> None:
 def rename_process(name: bytes) -> None:
     """Its command line too, which the interpreter has copied."""
     call("prctl", _PR_SET_NAME, name, 0, 0, 0)
-    with open("/proc/self/stat", "rb") as file:
-        start, end = map(int, file.read().rpartition(b")")[2].split()[45:47])
+    start, end = map(int, stat_fields("self")[45:47])
     if end - start > len(name):
         call("strncpy", start, name, end - start)
 
