@@ -67,7 +67,7 @@ class _Comparison:
 
     def top(self, origin: Origin) -> None:
         path = origin.node.path
-        cursor = self._skeleton.cursor(path)
+        cursor = self._skeleton.plan.rules.cursor(path)
         if _is_all_scratch(cursor):
             return
         try:

@@ -7,7 +7,7 @@ import stat
 from sandbox.host import files
 from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.files import Signature, Status, signature
-from sandbox.host.lean import Iterable, NamedTuple, lru_cache
+from sandbox.host.lean import Iterable, NamedTuple
 from sandbox.plan.model import COPY, MOUNTED, SPLIT, Node, Plan
 from sandbox.policy.access import ADD_SCRATCH, GRANT_SCRATCH, SCRATCH, WRITE
 
@@ -29,8 +29,6 @@ class Skeleton:
         self.root = root
         self.origins: dict[str, Origin] = {}
         self.children: dict[str, set[str]] = {}
-        # A session compares after every command, so what the rules say is kept from one time to the next.
-        self.cursor = lru_cache(1024)(plan.rules.cursor)
         self.temporary: dict[str, set[str]] = {}  # in each private directory, the names that are no write
 
     def build(self) -> None:
@@ -42,7 +40,7 @@ class Skeleton:
             self.record(top, os.stat(self.root + top.path), top.status)
             self.add(nodes[1:])
         for path in (plan.home, *(node.path for node in nodes if node.private)):
-            self.cursor(path)  # the end of every run asks, and the keeper is not ready yet anyway
+            plan.rules.cursor(path)  # the end of every run asks, and the keeper is not ready yet anyway
 
     def add(self, nodes: Iterable[Node]) -> None:
         directories = []

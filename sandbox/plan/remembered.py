@@ -10,7 +10,7 @@ from sandbox.git.repository import Repository
 from sandbox.host.cache import code_beside, holds_token, recall, store
 from sandbox.host.disk import Disk, Fact, changed_directories
 from sandbox.host.files import Status
-from sandbox.host.lean import Any
+from sandbox.host.lean import Any, lru_cache
 from sandbox.host.state import PACKAGE, PROFILES, home, installation, named_state_roots, state_root
 from sandbox.plan import model
 from sandbox.plan.model import Host, Node, Plan, Request, Search
@@ -56,13 +56,19 @@ def _recall(key: tuple[object, ...], policy: Policy, request: Request, host: Hos
     fields, disk = recall(key), Disk()
     if not fields or not disk.confirms(fields["facts"]):
         return None
-    rules = Rules(map(Rule._make, fields["rules"]))
+    rules = _rules_of(fields["rules"])
     for name in _SEARCHES:
         fields[name] = _searched_now(fields[name], rules)
         if fields[name] is None:
             return None
     fields |= {"envelope": policy.task(request.task), "request": request, "host": host, "rules": rules}
     return _unpacked(fields, disk.statuses_seen())
+
+
+@lru_cache(4)
+def _rules_of(rows: tuple[tuple[Any, ...], ...]) -> Rules:
+    """A program that makes many runs builds their matcher once."""
+    return Rules(map(Rule._make, rows))
 
 
 def _searched_now(packed: tuple[Any, ...], rules: Rules) -> Search | None:

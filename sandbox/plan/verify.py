@@ -15,10 +15,11 @@ import stat
 from sandbox.host.disk import Disk
 from sandbox.host.errors import SbxError
 from sandbox.host.files import ancestors, is_the_kernels, status_of
-from sandbox.host.lean import Iterable, Iterator, NamedTuple, defaultdict
+from sandbox.host.lean import Iterable, Iterator, NamedTuple, defaultdict, lru_cache
 from sandbox.host.state import installation, state_root
 from sandbox.plan.model import BWRAP, COPY, HELD, SKELETON, SPLIT, Mount, Node, Plan
 from sandbox.plan.rights import EXECUTE, READ_DIR, READ_FILE
+from sandbox.policy.access import Rule
 from sandbox.policy.model import RUNS_LATER, Entry, LiteralPath, Policy
 from sandbox.policy.patterns import has_wildcard, literal_prefix, name_matches, parse_entry, remainders
 
@@ -197,35 +198,18 @@ class _Position(NamedTuple):
         return "hide" not in effects and not effects.isdisjoint(_READS)
 
 
-class _Reader:
-    def __init__(self, plan: Plan, whiteouts: Iterable[str] = ()) -> None:
-        self._plan = plan
-        self._whiteouts = frozenset(whiteouts)
-        self._positions: dict[str, _Position] = {}
+@lru_cache(4)  # it follows from the rules alone, and a program may make many runs under the same
+class _Matcher:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.at = lru_cache(1024)(self._step)
         self._starts: dict[str, list[_Left]] = defaultdict(list)  # by the path before a wildcard
-        self._below: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for rule in plan.rules:
+        self.restrictions: list[tuple[str, str]] = []  # the effect and the start of each
+        for rule in rules:
             fixed = literal_prefix(rule.segments)
             start = os.path.join(rule.base, *fixed)
             self._starts[start].append((rule.effect, rule.is_directory, rule.segments[len(fixed) :]))
-            for directory in (
-                ancestors(start) if rule.effect in ("hide", "read-only", "guard", "boundary") else ()
-            ):
-                self._below[directory][rule.effect].add(start)
-        self._roots, self._skipped = set(plan.search.roots), set(plan.search.skipped)
-        for kind, paths in (("found", plan.search.found), ("skipped", plan.search.skipped)):
-            for path in paths:
-                for directory in ancestors(path):
-                    self._below[directory][kind].add(path)
-        self._checked: set[tuple[str, bool]] = set()
-        seen, self._pinned = _seen_and_buried(plan) if plan.layout.covers else ([], set())
-        held = [Mount("", node.path, False) for node in plan.nodes if node.kind == HELD and node.is_link]
-        self._mounts = {mount.target: mount for mount in (*seen, *held)}
-
-    def at(self, path: str) -> _Position:
-        if path not in self._positions:
-            self._positions[path] = self._step(path)
-        return self._positions[path]
+            if rule.effect in ("hide", "read-only", "guard", "boundary"):
+                self.restrictions.append((rule.effect, start))
 
     def _step(self, path: str) -> _Position:
         directory, name = os.path.split(path)
@@ -261,6 +245,27 @@ class _Reader:
                 (if_directory if is_directory and effect in _READS else matched).update(effects)
         pending = frozenset([state for state in states if state[2]])
         return _Position(frozenset(matched), frozenset(if_directory), pending)
+
+
+class _Reader:
+    def __init__(self, plan: Plan, whiteouts: Iterable[str] = ()) -> None:
+        self._plan = plan
+        self._whiteouts = frozenset(whiteouts)
+        matcher = _Matcher(plan.rules)
+        self.at = matcher.at
+        self._roots, self._skipped = set(plan.search.roots), set(plan.search.skipped)
+        self._below: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for kind, path in (
+            *matcher.restrictions,
+            *(("found", path) for path in plan.search.found),
+            *(("skipped", path) for path in plan.search.skipped),
+        ):
+            for directory in ancestors(path):
+                self._below[directory][kind].add(path)
+        self._checked: set[tuple[str, bool]] = set()
+        seen, self._pinned = _seen_and_buried(plan) if plan.layout.covers else ([], set())
+        held = [Mount("", node.path, False) for node in plan.nodes if node.kind == HELD and node.is_link]
+        self._mounts = {mount.target: mount for mount in (*seen, *held)}
 
     def check_copies(self, nodes: Iterable[Node]) -> None:
         for node in nodes:

@@ -8,7 +8,7 @@ import os
 import sys
 
 from sandbox.host.files import names_of
-from sandbox.host.lean import Iterable, Iterator, NamedTuple, cached_property
+from sandbox.host.lean import Callable, Iterable, Iterator, NamedTuple, cached_property, lru_cache
 from sandbox.policy.patterns import ANY_DEPTH, has_wildcard, literal_prefix, name_matches
 
 NONE, READ, SCRATCH, WRITE = "none", "read", "scratch", "write"
@@ -344,6 +344,11 @@ class Rules(tuple[Rule, ...]):
         return Cursor(list(starts.values()), {})
 
     @cached_property
+    def _step(self) -> Callable[[Cursor, str], Cursor]:
+        """Most paths that are asked about share their directories."""
+        return lru_cache(1024)(Cursor.step)
+
+    @cached_property
     def dependency_names(self) -> frozenset[str]:
         return frozenset(name for rule in self.having(DEPENDENCY) for name in rule.segments[-1:])
 
@@ -354,7 +359,7 @@ class Rules(tuple[Rule, ...]):
         """At an absolute path that has no link and no `..` in it."""
         cursor = self.root
         for name in names_of(path):
-            cursor = cursor.step(name)
+            cursor = self._step(cursor, name)
         return cursor.as_file() if is_file else cursor
 
     def at(self, path: str) -> Cursor:

@@ -284,7 +284,7 @@ class Sandbox:
         """The changes to copies that have not been applied."""
         from sandbox.changes.edits import Pending, pending_edits
 
-        home = self.skeleton.cursor(self.plan.home)
+        home = self.plan.rules.cursor(self.plan.home)
         if home.access != WRITE and not home.leads_to_write_scope:
             return pending_edits(self.skeleton, only)
         collect_home_writes(self.plan, self.places.home, self.skeleton.root)
