@@ -37,8 +37,9 @@ def indented(value: object, margin: str = "\n") -> str:
     if value and isinstance(value, dict):
         items = [f"{inner}{_key(key)}: {indented(item, inner)}" for key, item in value.items()]
         return f"{{{','.join(items)}{margin}}}"
-    if value and isinstance(value, list | tuple):
-        return f"[{','.join([inner + indented(item, inner) for item in value])}{margin}]"
+    if value and isinstance(value, (list, tuple)):
+        items = [_quoted(item) if type(item) is str else indented(item, inner) for item in value]
+        return f"[{inner}{f',{inner}'.join(items)}{margin}]"
     return compact(value)
 
 

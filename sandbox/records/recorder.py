@@ -174,8 +174,9 @@ class Recorder:
             signature = sign(receipt, self._beginning.sign_key, SIGNATURE_NAMESPACE, self._beginning.policy)
             contents[SIGNATURE] = signature.encode()
         with writing_state():
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(f"{self._store.directory}/{SIGNATURE}")
+            if self._beginning.sign_key:  # an earlier draft may have one
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(f"{self._store.directory}/{SIGNATURE}")
             for name, content in contents.items():
                 with closing(self._store.create(name)) as file:
                     write_all(file, content)
