@@ -11,6 +11,7 @@ from sandbox.plan.syscalls import POSITIVE, PRETENDED, SUPERVISED
 # Newer than many a libseccomp. Their numbers are the same on every architecture.
 _NUMBERS = {"fchmodat2": 452, "setxattrat": 463, "removexattrat": 466, "file_setattr": 469}
 _CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
+_BINARY_TREE = 2  # the kernel loads it in half the time of a list
 _SONAMES = {"seccomp": "libseccomp.so.2", "c": "libc.so.6"}
 
 
@@ -49,6 +50,8 @@ def compile_rules(rules: tuple[CallRule, ...]) -> tuple[bytes, dict[int, str], i
         return number
 
     compiled = seccomp.SyscallFilter(seccomp.ALLOW)
+    if rules:  # before 2.5.4, an empty tree refuses every call
+        compiled.set_attr(seccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
     calls: dict[int, str] = {}
     for name, code, conditions in (plain for rule in rules for plain in _for_libseccomp(rule)):
         if (number := number_of(name)) >= 0:
