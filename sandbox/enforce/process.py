@@ -131,7 +131,8 @@ class Process:
     def set_up(self, setup: dict[str, Any]) -> None:
         """Have it make the sandbox, unless it has been told to."""
         if not self._setup:
-            self._setup = setup | {"new_session": self._new_session, "processors": self._processors}
+            own = {"new_session": self._new_session, "processors": self._processors}
+            self._setup = setup | own | {"console": _name_of(self._made_for[1])}
             self._send("setup", self._setup)
 
     def prepare(
@@ -189,7 +190,8 @@ class Process:
         """End the whole tree at once. Safe from any thread."""
         with self._sending, contextlib.suppress(OSError):
             self._starts_left = 0
-            self._control.shutdown(_socket.SHUT_WR)
+            if self._exit is None:
+                self._control.shutdown(_socket.SHUT_WR)
 
     def dismiss(self) -> None:
         """Returns once the keeper is gone too, and its mounts with it."""
@@ -293,8 +295,14 @@ def cannot_execute(name: str, code: int) -> SbxError:
 
 
 def _console(streams: Streams) -> int | None:
-    """bwrap shows the terminal on its stdout as /dev/console, which gives `tty` a name for it."""
+    """The terminal that is shown as /dev/console, which gives `tty` a name for it. bwrap takes its stdout."""
     return next(filter(os.isatty, streams), None)
+
+
+def _name_of(terminal: int | None) -> str | None:
+    with contextlib.suppress(OSError):  # one from outside a container has none
+        return None if terminal is None else os.ttyname(terminal)
+    return None
 
 
 def _send_to_other_processors(pid: int) -> set[int]:

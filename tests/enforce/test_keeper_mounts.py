@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -10,12 +11,28 @@ from setups import SETUPS
 
 import sandbox
 from sandbox import SbxError, load_policy
+from sandbox.enforce.base import BASE_PYTHON, INSIDE
 from sandbox.run.sandbox import Sandbox
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is Linux's")
 ON_BWRAP = pytest.mark.parametrize(
     "anywhere", [setup for setup in SETUPS if setup.backend == "bwrap"], indirect=True, ids=lambda it: it.name
 )
+TOKEN = 1 << 28  # CAP_LEASE
+REACH = """
+import ctypes, os, subprocess, sys
+libc = ctypes.CDLL(None)
+def opens(path):
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+    except PermissionError:
+        return False
+    return True
+def reach(pid):
+    names = [name for name in ("mem", "environ", "fd/0", "root", "cwd") if opens(f"/proc/{pid}/{name}")]
+    names += ["pidfd_getfd"] * (libc.syscall(438, os.pidfd_open(pid), 0, 0) >= 0)
+    return names + ["ptrace"] * (libc.ptrace(0x4206, pid, 0, 0) == 0)
+"""
 
 
 @ON_BWRAP
@@ -25,7 +42,9 @@ def test_no_capability_and_no_mount_is_left_over(anywhere):
     )
     ok(anywhere.exec("true"))  # so that the next keeper starts early
     capabilities, table, names = ok(anywhere.sh(script)).split("\n\n", 2)
-    assert {int(line.split()[1], 16) for line in capabilities.splitlines()} == {0}
+    held = [(number, *line.split()) for number, line in enumerate(capabilities.splitlines())]
+    held = [(number, name, int(bits, 16)) for number, name, bits in held if int(bits, 16)]
+    assert held in ([], [(1, "CapPrm:", TOKEN)]) and len(capabilities.splitlines()) == 10
     options = {fields[4]: set(fields[5].split(",")) for fields in map(str.split, table.splitlines())}
     outside_dev = {path: flags for path, flags in options.items() if not path.startswith("/dev/")}
     assert all({"nosuid", "nodev"} <= flags for flags in outside_dev.values())
@@ -36,9 +55,45 @@ def test_no_capability_and_no_mount_is_left_over(anywhere):
     assert not [path for path in options if path.startswith("/host")]
 
 
+@ON_BWRAP
+@pytest.mark.parametrize("proxy", [{}, {"network": ["example.com:443"], "external_side_effect": "allowed"}])
+def test_the_command_can_reach_into_its_child_but_not_into_its_keeper(anywhere, proxy):
+    anywhere.policy(**proxy)
+    code = """
+child = subprocess.Popen(["sh", "-c", "echo; read _"], stdin=-1, stdout=-1)
+child.stdout.readline()
+print(*reach(child.pid), "|", *reach(os.getppid()))
+"""
+    assert ok(anywhere.python(REACH + code)) == "mem environ fd/0 root cwd pidfd_getfd ptrace |\n"
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+def test_the_token_alone_would_keep_the_command_out(keeps):
+    """Here the keeper could otherwise be traced, and no Landlock stands between the two."""
+    command = REACH + "print(*reach(os.getppid()))"
+    keeper = f"""
+import subprocess, sys
+sys.path.append({os.path.dirname(INSIDE)!r})
+from inside import kernel
+kernel.drop_capabilities(keep_token={keeps})
+subprocess.run([sys.executable, "-c", {command!r}])
+"""
+    bwrap = ["bwrap", "--unshare-all", "--cap-add", "ALL", "--dev-bind", "/", "/", "--proc", "/proc"]
+    found = subprocess.check_output([*bwrap, BASE_PYTHON, "-c", keeper], stdin=subprocess.DEVNULL).split()
+    assert found == [] if keeps else b"environ" in found
+
+
+@ON_BWRAP
+def test_no_signal_from_the_command_disturbs_its_keeper(anywhere):
+    result = anywhere.sh("for n in $(seq 64); do kill -$n 1 2>/dev/null; done; echo alive; exit 7")
+    assert (result.returncode, result.stdout) == (7, "alive\n")
+
+
 def test_the_system_looks_the_same_whoever_mounts_it(project):
-    listing = "find / /etc /etc/ssl /var -maxdepth 1 ! -name proc -printf '%p %y %m %l\\n'"
-    script = f"{listing} | sort; cksum /etc/passwd"
+    listing = "find / /etc /etc/ssl /var /dev /dev/pts -maxdepth 1 ! -name proc -printf '%p %y %m %l\\n'"
+    devices = "cut -d' ' -f2,4 /proc/mounts | grep ^/dev | sort"
+    state = "grep -E '^(Sig[BI]|Cap|NoNew|Seccomp|Umask)' /proc/self/status; ls /proc/self/fd; pwd"
+    script = f"{listing} | sort; cksum /etc/passwd; {devices}; {state}"
     other = dict(next(setup.env for setup in SETUPS if setup.name == "bwrap-no-capabilities"))
     profiles = [ok(project.sbx("profile", "-t", "t", env=env)) for env in ({}, other)]
     assert ["the keeper makes the binds" in profile for profile in profiles] == [True, False]
@@ -106,7 +161,7 @@ def test_bubblewrap_starts_again_if_the_host_removes_a_mount_meanwhile(project, 
     flag, always = project.root / "failed", project.root / "always"
     complaint = "bwrap: Can't bind mount / on /host: Unable to apply mount flags"
     script = f"""#!/bin/sh
-        case "$*" in *"--bind / /host"*) ;; *) exec {shutil.which("bwrap")} "$@" ;; esac
+        case "$*" in *"--dev-bind / /host"*) ;; *) exec {shutil.which("bwrap")} "$@" ;; esac
         if [ ! -e {always} ] && rm {flag} 2>/dev/null; then exec {shutil.which("bwrap")} "$@"; fi
         : > {flag}; echo "{complaint}" >&2; exit 1
     """

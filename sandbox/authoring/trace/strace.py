@@ -93,9 +93,9 @@ class Reader:
         if pid not in self._processes:
             self._processes[pid] = self._newcomer(pid)
         process = self._processes[pid]
-        if process.program and text.partition("(")[0] in _CLONES:
-            self._last_to_clone = process
-            self._unborn.extend(() if "CLONE_THREAD" in text else [_Process(process)])
+        if process.confined and text.partition("(")[0] in _CLONES:
+            self._last_to_clone = process  # it may be the keeper
+            self._unborn.extend([_Process(process)] if process.program and "CLONE_THREAD" not in text else ())
         text, process.unfinished = process.unfinished + text if resumed else text, ""
         if pause := _UNFINISHED.search(text):  # a thread that execs takes its leader's pid
             self._processes.get(pause[1], process).unfinished = text[: pause.start()]

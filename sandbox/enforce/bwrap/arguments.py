@@ -18,11 +18,16 @@ def isolation() -> list[str]:
     return _ISOLATION + (_TO_SEAL if os.geteuid() == 0 else [])
 
 
-def own_directories(devices: Iterable[tuple[str, str]] = (), *, closed: bool = False) -> list[str]:
-    """If /dev is to be `closed` by a read-only mount, /dev/shm needs one of its own."""
-    arguments = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", OWN]
-    arguments += [word for pair in devices for word in ("--dev-bind", *pair)]
-    return arguments + (["--tmpfs", "/dev/shm"] if closed else [])
+def own_directories(
+    devices: Iterable[tuple[str, str]] = (), *, closed: bool = False, for_keeper: bool = False
+) -> list[str]:
+    """If /dev is to be `closed` by a read-only mount, /dev/shm needs one of its own.
+
+    A keeper that makes the mounts adds the basic devices itself.
+    """
+    arguments = ["--proc", "/proc", "--tmpfs" if for_keeper else "--dev", "/dev", "--tmpfs", OWN]
+    arguments += ["--tmpfs" if closed else "--dir", "/dev/shm"]
+    return arguments + [word for pair in devices for word in ("--dev-bind", *pair)]
 
 
 def program_inside(module: str) -> tuple[list[str], list[str]]:
@@ -49,5 +54,5 @@ def for_mounting(bwrap: str, module: str, own: Sequence[str]) -> list[str]:
     capabilities = ["--cap-add", "ALL"]
     files, start = program_inside(module)
     # The host comes last, since bubblewrap reads the whole table of mounts again for each bind.
-    host = ["--symlink", HOST + _LOADERS_CACHE, _LOADERS_CACHE, "--bind", "/", HOST]
+    host = ["--symlink", HOST + _LOADERS_CACHE, _LOADERS_CACHE, "--dev-bind", "/", HOST]
     return [bwrap, *_ISOLATION, *capabilities, *system_directories(), *own, *files, *host, *start]

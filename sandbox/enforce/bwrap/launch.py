@@ -82,7 +82,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
     if plan.is_overlaid:
         _make_whiteouts(plan, f"{places.directory}/whiteouts")
     if plan.host.keeper_mounts:
-        argv = for_mounting(plan.host.program, "keeper", _own_directories(plan))
+        argv = for_mounting(plan.host.program, "keeper", _own_directories(plan, for_keeper=True))
         own = OWN_DIRECTORIES, places.skeleton, places.directory
         setup["view"] = list(map(tuple, mounts)), _root_in_memory(plan), *own
     elif len(argv := _arguments(plan, mounts) + program_inside("keeper")[1]) > _MOST_ARGUMENTS:
@@ -108,7 +108,7 @@ def profile(plan: Plan, places: Places) -> str:
     if plan.host.keeper_mounts:
         lines.append("# on this host the keeper makes the binds, inside bubblewrap's namespaces")
         lines.append(
-            f"# it starts with `--cap-add ALL --bind / {HOST}`, and gives both up before the command"
+            f"# it starts with `--cap-add ALL --dev-bind / {HOST}`, and gives both up before the command"
         )
     if plan.in_memory:
         lines.append(f"# it makes these in the root, which is then read-only: {shlex.join(plan.in_memory)}")
@@ -188,8 +188,8 @@ def _to_seal(plan: Plan) -> list[str]:
     return owned + (["/dev", OWN] if plan.host.keeper_mounts and _is_closed_by_mounts(plan.host) else [])
 
 
-def _own_directories(plan: Plan) -> list[str]:
-    return own_directories(_devices(plan), closed=_is_closed_by_mounts(plan.host))
+def _own_directories(plan: Plan, *, for_keeper: bool = False) -> list[str]:
+    return own_directories(_devices(plan), closed=_is_closed_by_mounts(plan.host), for_keeper=for_keeper)
 
 
 def _arguments(plan: Plan, mounts: list[Mount]) -> list[str]:

@@ -8,16 +8,29 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
     from collections.abc import Callable
+    from typing import Any
 else:
     import _signal as signal
 
 
 def execute(program: bytes, argv: list[bytes], environment: dict[bytes, bytes]) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    as_a_shell_would(lambda file, words: os.execve(file, words, environment), program, argv)
+    _as_a_shell_would(lambda file, words: os.execve(file, words, environment), program, argv)
 
 
-def as_a_shell_would(start: "Callable[[bytes, list[bytes]], int]", program: bytes, argv: list[bytes]) -> int:
+def spawn(
+    program: bytes, argv: list[bytes], environment: dict[bytes, bytes], streams: list[int], **options: "Any"
+) -> int:
+    """Without a fork, which would cost more than a small command does."""
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
+
+    def start(file: bytes, words: list[bytes]) -> int:
+        return os.posix_spawn(file, words, environment, file_actions=actions, setsigmask=[], **options)
+
+    return _as_a_shell_would(start, program, argv)
+
+
+def _as_a_shell_would(start: "Callable[[bytes, list[bytes]], int]", program: bytes, argv: list[bytes]) -> int:
     """A file that the kernel cannot execute is a script for sh."""
     try:
         return start(program, argv)

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 
 class Confinement:
-    """Prepared in the keeper, so that a failure comes before `go`. Entered by the command's process."""
+    """Prepared in the keeper, so that a failure comes before `go`. Entered before the command runs."""
 
     def __init__(self, setup: "dict[str, Any]") -> None:
         kernel.forbid_tracing()
         if "view" in setup:
+            mounts.fill_dev(setup["console"])
             mounts.enter(*setup["view"])
         for path, device, inode in setup["identities"]:
             status = os.lstat(path)
@@ -41,7 +42,8 @@ class Confinement:
                 kernel.make_read_only(mount)
         if self._on_host:
             kernel.adopt_orphans()
-        kernel.drop_capabilities()  # last: opening a rule's path or a module may need them
+        self.has_token = "view" in setup  # only a keeper that mounts is sure to have it
+        kernel.drop_capabilities(keep_token=self.has_token)  # last: opening a path or a module may need them
 
     def allow_streams(self, streams: list[int]) -> None:
         if not self._uses_landlock:

@@ -34,7 +34,7 @@ def main() -> None:
 def _enter(pid: str) -> None:
     proc = os.open("/proc", os.O_PATH)
     mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
-    # bubblewrap nests two user namespaces, and the outer one owns the mounts.
+    # bubblewrap may nest two user namespaces, and the outer one then owns the mounts.
     call("setns", fcntl.ioctl(mounts, _NS_GET_USERNS), 0)
     call("setns", mounts, 0)
     os.fchdir(proc)  # the sandbox's own /proc does not know this process

@@ -12,7 +12,7 @@ import sys
 import time
 
 from .channel import CONTROL, hand_over, receive, send, take_over
-from .children import Reaper, execute, sleep_until, wake_on_children
+from .children import Reaper, execute, sleep_until, spawn, wake_on_children
 from .descendants import is_any_busy, signal_all
 
 TYPE_CHECKING = False
@@ -28,6 +28,7 @@ if sys.platform == "linux" or TYPE_CHECKING:
     from .confine import Confinement
 
 _QUIET_SECONDS, _LONGEST_GRACE_SECONDS = 0.1, 2
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def main() -> None:
@@ -63,6 +64,13 @@ def _keep(control: _socket.socket) -> None:
     supervisor = confinement.supervisor if confinement else None
     redirects = _hand_over_channels(control, setup["services"], supervisor) if "services" in setup else None
     port = _hand_over_listener(control, supervisor) if setup["proxy"] else None
+    # A keeper that will only wait needs nothing that the command lacks. Confined itself, it need not fork.
+    is_confined = False
+    if confinement and confinement.has_token and not (supervisor or redirects or "session" in setup):
+        import resource  # noqa: F401  # wait4 imports it, when Landlock may have put its file out of reach
+
+        confinement.enter()
+        is_confined = True
     send(CONTROL, "ready", port)
     kind, *body = receive(CONTROL)
     if kind != "go":
@@ -76,8 +84,9 @@ def _keep(control: _socket.socket) -> None:
 
     woken, _ = wake_on_children()
     outcome, report = os.pipe()
-    command = os.fork() if setup["is_init"] else _fork_apart()
-    if command == 0:
+    if is_confined:
+        command = _spawn_command(setup, streams, body[0], report)
+    elif (command := os.fork() if setup["is_init"] else _fork_apart()) == 0:
         _become_command(setup, streams, body[0], confinement, report)
     reaper = Reaper(command, may_stop="session" not in setup)
     try:
@@ -179,6 +188,17 @@ def _fork_apart() -> int:
     return command
 
 
+def _spawn_command(
+    setup: "dict[str, Any]", streams: list[int], environment: dict[bytes, bytes], report: int
+) -> int:
+    os.chdir(setup["cwd"])
+    try:
+        return spawn(setup["program"], setup["argv"], environment, streams, setsigdef=_IGNORED_BY_PYTHON)
+    except OSError as error:
+        send(report, "cannot-execute", error.errno)
+        return 0  # there is no child to wait for
+
+
 def _become_command(
     setup: "dict[str, Any]",
     streams: list[int],
@@ -197,8 +217,7 @@ def _become_command(
             confinement.enter()
             if "session" in setup:
                 session.serve(has_landlock=setup["landlock"] is not None)
-        # Python changed these for itself.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        for number in _IGNORED_BY_PYTHON:
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -18,7 +18,7 @@ _OPEN_TREE_CLONE, _MOVE_MOUNT_EMPTY_PATHS, _RESOLVE_NO_SYMLINKS = 0x1, 0x4 | 0x4
 READ_ONLY = 0x1
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _SOL_SOCKET, _SO_ATTACH_FILTER, _SO_LOCK_FILTER = 1, 26, 44
-_CAPABILITY_VERSION_3 = 0x20080522
+_CAPABILITY_VERSION_3, _CAP_LEASE = 0x20080522, 28
 _SECCOMP_MODE_FILTER = 2
 _SECCOMP_SET_MODE_FILTER = 1
 # The second flag keeps a signal from restarting a call that the supervisor has begun to make.
@@ -29,8 +29,10 @@ class _Int(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "i"
 
 
-class _Long(_ctypes._SimpleCData):  # type: ignore[type-arg]
-    _type_ = "l"
+class _Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    """As an argument, `void *` takes a number of any sign, bytes or None."""
+
+    _type_ = "P"
 
 
 class _Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
@@ -46,14 +48,16 @@ class _Libc:
     _handle = _ctypes.dlopen(None)  # type: ignore[arg-type]
 
 
-_functions: dict[str, _Function] = {}
+_functions: dict[tuple[str, int], _Function] = {}
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
     """Call libc, and raise OSError if it fails."""
-    if function not in _functions:
-        _functions[function] = _Function((function, _Libc))  # type: ignore[arg-type]
-    result: int = _functions[function](*[_Long(it) if isinstance(it, int) else it for it in arguments])
+    if (key := (function, len(arguments))) not in _functions:
+        declared = _Function((function, _Libc))  # type: ignore[arg-type]
+        declared.argtypes = (_Word,) * len(arguments)
+        _functions[key] = declared
+    result: int = _functions[key](*arguments)
     if result == -1:
         code = _ctypes.get_errno()
         raise OSError(code, f"{function}: {os.strerror(code)}")
@@ -94,7 +98,7 @@ def restrict_self(ruleset: int) -> None:
 
 def _filter_header(program: bytes) -> bytes:
     """It points into `program`, which the caller keeps alive."""
-    return struct.pack("HP", len(program) // 8, _Long.from_buffer(_Pointer(program)).value)
+    return struct.pack("HP", len(program) // 8, _Word.from_buffer(_Pointer(program)).value)
 
 
 def lock_socket_filter(descriptor: int, program: bytes) -> None:
@@ -126,14 +130,19 @@ def copy_descriptor(pid: int, descriptor: int) -> int:
         os.close(process)
 
 
-def drop_capabilities() -> None:
-    """Under no_new_privs, not even root gets them back by executing a program."""
+def drop_capabilities(*, keep_token: bool = False) -> None:
+    """Under no_new_privs, not even root gets them back by executing a program.
+
+    The token is one that grants nothing in a user namespace, and is lost at execve. No process that lacks it
+    can trace one that has it, or open its memory or descriptors.
+    """
     for capability in range(64):
         try:
             call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
         except OSError:
             break  # past the last one, or without CAP_SETPCAP
-    call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+    only_permitted = struct.pack("4xI16x", keep_token << _CAP_LEASE)
+    call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), only_permitted)
 
 
 def open_without_links(path: str, flags: int) -> int:

@@ -21,6 +21,7 @@ def main() -> None:
         os.mknod(f"{HOST}{directory}/whiteouts/old/gone", stat.S_IFCHR | 0o600, 0)
         os.setxattr(HOST + skeleton, "user.sbx", b"")
     tried = (skeleton + shown if writable else shown, shown, writable, None, kind != "bind")
+    mounts.fill_dev(None)
     mounts.enter([(skeleton, "/", False, None, False), tried], [], ("/proc",), skeleton, directory)
     if writable:
         os.mkdir(f"{shown}/old/gone")

@@ -14,12 +14,33 @@ from .channel import HOST
 from .kernel import call
 
 _ROOT = "/root"
-_NEW_MOUNT_NAMESPACE, _MNT_DETACH = 0x20000, 0x2
+_MS_BIND, _MNT_DETACH = 0x1000, 0x2
 # The same bits for mount(2) as for mount_setattr(2).
-_READ_ONLY, _NO_SUID_OR_DEVICES = kernel.READ_ONLY, 0x2 | 0x4
+_READ_ONLY, _NO_SUID_OR_DEVICES, _NO_SUID_OR_PROGRAMS = kernel.READ_ONLY, 0x2 | 0x4, 0x2 | 0x8
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICE_LINKS = {
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+    "fd": "/proc/self/fd",
+    "core": "/proc/kcore",
+    "ptmx": "pts/ptmx",
+}
 
 Identity = tuple[int, int]
 Mount = tuple[str, str, bool, Identity | None, bool]  # as in plan/model.py
+
+
+def fill_dev(console: str | None) -> None:
+    """With what bubblewrap's `--dev` gives. `console` is the path of the caller's terminal."""
+    sources = {name: f"/dev/{name}" for name in _DEVICES} | ({"console": console} if console else {})
+    for name, source in sources.items():
+        _make(place := f"/dev/{name}", is_directory=False)
+        call("mount", (HOST + source).encode(), place.encode(), None, _MS_BIND, None)
+    for name, target in _DEVICE_LINKS.items():
+        os.symlink(target, f"/dev/{name}")
+    _make("/dev/pts", is_directory=True)
+    call("mount", b"devpts", b"/dev/pts", b"devpts", _NO_SUID_OR_PROGRAMS, b"ptmxmode=0666,mode=0620")
 
 
 def enter(
@@ -30,8 +51,6 @@ def enter(
     layers: str,
 ) -> None:
     """The first of the `mounts` is the root. `own` are the directories that bubblewrap has filled."""
-    if os.getuid() or os.getgid():  # bubblewrap then nests two user namespaces, and the outer owns its mounts
-        call("unshare", _NEW_MOUNT_NAMESPACE)
     os.mkdir(_ROOT, 0o755)
     # First, so that nothing is ever made in a tree of the host's.
     for path, is_copy, is_directory in in_memory:
@@ -39,8 +58,9 @@ def enter(
             _copy(HOST + path, _ROOT + path)
         else:
             _make(_ROOT + path, is_directory=is_directory)
+    within_own = tuple([f"{path}/" for path in own])
     for source, target, *_ in mounts:
-        if target.startswith(tuple(f"{path}/" for path in own)):
+        if target.startswith(within_own):
             _make_mount_point(target, is_directory=S_ISDIR(os.stat(HOST + source).st_mode))
 
     for source, target, writable, identity, layered in mounts:

@@ -20,7 +20,7 @@ import time
 
 from . import kernel
 from .channel import receive, send, take_over
-from .children import Reaper, as_a_shell_would, execute, sleep_until, wake_on_children
+from .children import Reaper, execute, sleep_until, spawn, wake_on_children
 from .descendants import descendants, signal_each
 
 TYPE_CHECKING = False
@@ -159,14 +159,7 @@ def _keep(channel: int, order: dict[str, Any], descriptors: list[int], woken: in
 
 
 def _start(order: dict[str, Any], streams: list[int]) -> int:
-    """Without a fork, which would cost more than a small command does."""
-    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
-
-    def spawn(program: bytes, argv: list[bytes]) -> int:
-        environment = order["environment"]
-        return os.posix_spawn(program, argv, environment, file_actions=actions, setpgroup=0, setsigmask=[])
-
-    return as_a_shell_would(spawn, order["program"], order["argv"])
+    return spawn(order["program"], order["argv"], order["environment"], streams, setpgroup=0)
 
 
 def _start_on_terminal(order: dict[str, Any], streams: list[int]) -> int:
