@@ -50,6 +50,7 @@ def installed(project):
 
 def against_peers(project):
     project.use_tool("node")
+    project.env["TMPDIR"] = str(project.root)  # srt leaves a socket there each time
     project.write({"out/keep": ""})
     project.write({".codex/config.toml": CODEX_CONFIG, "srt.json": json.dumps(SRT_SETTINGS)}, project.home)
     from_checkout = exec_in(project)
