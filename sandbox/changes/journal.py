@@ -10,7 +10,7 @@ from sandbox.host import files
 from sandbox.host.flush import flush, flush_open
 from sandbox.host.identity import identity_of
 from sandbox.host.lean import Any, NamedTuple
-from sandbox.host.state import state_directory
+from sandbox.host.state import live_directory
 
 VERSION = 2
 
@@ -69,7 +69,7 @@ def read_journal(directory: str) -> Journal | None:
 
 def is_pending(run_id: str) -> bool:
     """Whether a run has changes that a later one is still to apply."""
-    for directory in files.paths_in(state_directory("live")):
+    for directory in files.paths_in(live_directory()):
         with contextlib.suppress(ValueError):
             if (journal := read_journal(directory)) and journal.run_id == run_id:
                 return True

@@ -15,7 +15,7 @@ from sandbox.host.flush import flush
 from sandbox.host.identity import owner_of
 from sandbox.host.lean import Any
 from sandbox.host.rundir import COPIES
-from sandbox.host.state import NOTES, state_directory, workspace_directory
+from sandbox.host.state import NOTES, live_directory, workspace_directory
 from sandbox.host.text import printable, say, some_of
 
 _MOST_NAMED = 20
@@ -24,7 +24,7 @@ _ORPHAN_LASTS = 30 * 86400
 
 def finish_journals(workspace: str) -> None:
     """Under the workspace's lock, any journal for that workspace is of a change that was cut short."""
-    for directory in files.paths_in(state_directory("live")):
+    for directory in files.paths_in(live_directory()):
         try:
             journal = read_journal(directory)
         except ValueError:

@@ -13,13 +13,13 @@ from sandbox.host.rundir import (
     lock_run_directory,
     remove_run_directory,
 )
-from sandbox.host.state import state_directory, workspace_lock, writing_state
+from sandbox.host.state import live_directory, workspace_lock, writing_state
 from sandbox.host.text import say
 
 
 def sweep(workspace: str) -> bool:
     """Returns whether there was any other run, dead or alive."""
-    live = state_directory("live")
+    live = live_directory()
     with writing_state():
         paths = paths_in(live)
     if any(map(is_unfinished, paths)):

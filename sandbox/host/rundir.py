@@ -6,7 +6,7 @@ import os
 from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import describe
 from sandbox.host.files import closing, remove_tree, write_atomically
-from sandbox.host.state import state_directory, workspace_directory, writing_state
+from sandbox.host.state import live_directory, workspace_directory, writing_state
 from sandbox.host.text import say
 
 COPIES = "copies"  # while this file exists, the skeleton may hold work that is nowhere else
@@ -19,7 +19,7 @@ _SHORT_TMP, USER_TMP = "short-tmp", "user-tmp"
 class RunDirectory:
     def __init__(self, name: str | None = None) -> None:
         """It has that `name` unless another run's directory does."""
-        live = state_directory("live")
+        live = live_directory()
         with writing_state():
             while True:  # a sweep may take the directory before we have locked it
                 self.path, name = f"{live}/{name or os.urandom(6).hex()}", None

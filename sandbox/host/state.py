@@ -63,6 +63,16 @@ def state_directory(*names: str) -> str:
     return path
 
 
+def live_directory() -> str:
+    """Where running sandboxes lie. Whatever is found there without a lock is removed."""
+    if os.path.islink(path := state_directory("live")):
+        raise SbxError(
+            f"{path} is a link, but running sandboxes must lie in the state directory itself",
+            "Remove the link. To use another disk, set SBX_STATE_DIR.",
+        )
+    return path
+
+
 def workspace_directory(workspace: str, *names: str) -> str:
     """Where one workspace's records live. They are found again after it is moved or renamed."""
     with writing_state():

@@ -76,6 +76,19 @@ def test_an_unwritable_state_directory_stops_the_launch(project):
     assert "SBX_STATE_DIR" in result.stderr
 
 
+def test_a_link_to_move_the_running_sandboxes_is_refused_and_nothing_there_is_swept(project):
+    ok(project.exec("true"))
+    project.write({"disk/photos/a": "mine\n"}, project.root)
+    (live := project.state / "live").rmdir()
+    live.symlink_to(project.root / "disk")
+    result = project.sh("echo ran")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert f"{live} is a link" in result.stderr and "SBX_STATE_DIR" in result.stderr
+    assert (project.root / "disk/photos/a").read_text() == "mine\n"
+    live.unlink()
+    assert ok(project.sh("echo ran")) == "ran\n"
+
+
 def test_a_log_that_cannot_be_written_stops_the_launch(project):
     ok(project.exec("true"))
     (log,) = project.state.glob("workspaces/*/audit.jsonl")
