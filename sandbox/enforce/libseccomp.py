@@ -50,8 +50,6 @@ def compile_rules(rules: tuple[CallRule, ...]) -> tuple[bytes, dict[int, str], i
         return number
 
     compiled = seccomp.SyscallFilter(seccomp.ALLOW)
-    if rules:  # before 2.5.4, an empty tree refuses every call
-        compiled.set_attr(seccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
     calls: dict[int, str] = {}
     for name, code, conditions in (plain for rule in rules for plain in _for_libseccomp(rule)):
         if (number := number_of(name)) >= 0:
@@ -59,6 +57,9 @@ def compile_rules(rules: tuple[CallRule, ...]) -> tuple[bytes, dict[int, str], i
             action = seccomp.NOTIFY if code == SUPERVISED else seccomp.ERRNO(0 if code == PRETENDED else code)
             compiled.add_rule(action, number, *tests)
             calls |= {number: name} if code == SUPERVISED else {}
+    # Only now is the library known to be 2.5 or later. Before 2.5.4, an empty tree refuses every call.
+    if rules:
+        compiled.set_attr(seccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
     # Not every Python has os.memfd_create.
     with open(kernel.call("syscall", number_of("memfd_create"), b"bpf", _CLOSE_ON_EXEC), "w+b") as file:
         compiled.export_bpf(file)
