@@ -12,6 +12,14 @@ def test_public_names():
     assert all(getattr(sandbox, name).__name__ == name for name in sandbox.__all__)
 
 
+def test_an_argument_that_is_too_long_says_what_to_do(in_process):
+    policy = sandbox.load_policy()
+    assert sandbox.run(policy, "t", ["true", "x" * 100_000]).status == 0
+    with pytest.raises(sandbox.SbxError, match="too long") as refusal:
+        sandbox.run(policy, "t", ["true", "x" * 3_000_000])
+    assert (refusal.value.status, refusal.value.fix) == (126, "Pass the data on stdin or in a file.")
+
+
 def test_result(in_process):
     in_process.policy(write_scope=["*.md"])
     script = "cat > new.md; echo out; echo err >&2; touch stray"

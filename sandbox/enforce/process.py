@@ -287,6 +287,8 @@ def cannot_execute(name: str, code: int) -> SbxError:
             "Grant its directory to the task. `sbx why --read PATH` says what would grant a path.",
             NOT_FOUND,
         )
+    if code == errno.E2BIG:
+        return SbxError(f"{name}: {os.strerror(code)}", "Pass the data on stdin or in a file.", REFUSED)
     return SbxError(
         f"{name}: {os.strerror(code)}",
         "Check that the task may read and run it and its interpreter.",

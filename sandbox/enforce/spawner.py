@@ -1,7 +1,6 @@
 """Commands in a running sandbox: sbx's side of the conversation with inside/session.py."""
 
 import contextlib
-import errno
 import os
 import socket
 import threading
@@ -10,7 +9,7 @@ from typing import Any
 
 from sandbox.enforce.inside.channel import receive, send
 from sandbox.enforce.process import Exit, cannot_execute
-from sandbox.host.errors import LIMIT_REACHED, REFUSED, SbxError
+from sandbox.host.errors import LIMIT_REACHED, SbxError
 
 _MOST_IDLE = 4
 
@@ -37,8 +36,6 @@ class Spawner:
         if kind == "started":
             return Tree(self, channel)
         channel.close()
-        if kind == "cannot-execute" and body[0] == errno.E2BIG:
-            raise SbxError(f"{name}: {os.strerror(body[0])}", "Pass the data on stdin or in a file.", REFUSED)
         if kind == "cannot-execute":
             raise cannot_execute(name, body[0])
         if kind == "cannot-enter":

@@ -129,9 +129,11 @@ class _Finder:
             yield Service(DEVICE, entry, "", why_not=f"this host has none of {', '.join(GPU_DEVICES)}")
 
     def _device(self, entry: str, name: str) -> Service:
-        path = self._scopes.disk.resolve(name).path
+        path, links = self._scopes.disk.resolve(name)
         cause = _why_not_a("device", path, self._scopes.disk, stat.S_IFCHR, stat.S_IFBLK)
-        if not cause and not (path.startswith("/dev/") and is_the_kernels(path)):
+        if any(is_within(link, "/proc") for link in links):
+            cause = "it stands for a descriptor, and a run has its own"
+        elif not cause and not (path.startswith("/dev/") and is_the_kernels(path)):
             cause = f"it leads to {path}, which is not among the system's devices"
         elif not cause and is_within(path, "/dev/pts"):
             cause = "a run has terminals of its own in /dev/pts"

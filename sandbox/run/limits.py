@@ -14,7 +14,7 @@ from sandbox.run.cgroup import Cgroup, delegated_parent
 
 GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.05
-# A command's peak includes what it held as a fork of the keeper, which stays below this.
+# A command's peak includes the keeper's memory, which it had until its exec. That stays below this.
 _LEAST_TELLING_PEAK = 32 << 20
 
 

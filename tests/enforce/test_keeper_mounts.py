@@ -56,15 +56,21 @@ def test_no_capability_and_no_mount_is_left_over(anywhere):
 
 
 @ON_BWRAP
-@pytest.mark.parametrize("proxy", [{}, {"network": ["example.com:443"], "external_side_effect": "allowed"}])
-def test_the_command_can_reach_into_its_child_but_not_into_its_keeper(anywhere, proxy):
-    anywhere.policy(**proxy)
+@pytest.mark.parametrize("network", ["*.example.com:443", "example.com:443"], ids=["spawned", "forked"])
+def test_the_command_can_reach_into_its_child_but_not_into_its_keeper(anywhere, network):
+    anywhere.policy(network=[network], external_side_effect="allowed")
     code = """
 child = subprocess.Popen(["sh", "-c", "echo; read _"], stdin=-1, stdout=-1)
 child.stdout.readline()
 print(*reach(child.pid), "|", *reach(os.getppid()))
 """
     assert ok(anywhere.python(REACH + code)) == "mem environ fd/0 root cwd pidfd_getfd ptrace |\n"
+
+
+@pytest.mark.parametrize(("network", "mode"), [("*.example.com:443", "2"), ("example.com:443", "0")])
+def test_a_keeper_confines_itself_unless_it_has_calls_to_serve(project, network, mode):
+    project.policy(network=[network], external_side_effect="allowed")
+    assert ok(project.sh("grep -h ^Seccomp: /proc/1/status /proc/self/status")).split()[1::2] == [mode, "2"]
 
 
 @pytest.mark.parametrize("keeps", [True, False])

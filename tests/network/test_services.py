@@ -193,6 +193,7 @@ def test_what_cannot_be_given_is_125_with_its_cause(project):
             ({"devices": ["/dev/../etc/passwd"]}, "one file in /dev"),
             ({"devices": ["/dev/sbx-absent"]}, "/dev/sbx-absent does not exist"),
             ({"devices": ["/dev/pts"]}, "is not a device"),
+            ({"devices": ["/dev/stdin"]}, "stands for a descriptor"),
             ({"sockets": ["absent.sock"]}, "absent.sock does not exist"),
             ({"sockets": ["src/a.txt"]}, "a.txt is not a socket"),
             ({"sockets": ["$UNSET/bus"]}, "UNSET is not set"),

@@ -106,10 +106,11 @@ def profile(plan: Plan, places: Places) -> str:
         else:
             lines[-1] += f" {argument}"
     if plan.host.keeper_mounts:
-        lines.append("# on this host the keeper makes the binds, inside bubblewrap's namespaces")
-        lines.append(
-            f"# it starts with `--cap-add ALL --dev-bind / {HOST}`, and gives both up before the command"
-        )
+        lines += [
+            "# on this host the keeper makes the binds and fills /dev, inside bubblewrap's namespaces",
+            f"# it starts with `--cap-add ALL --dev-bind / {HOST}`, and gives both up before the command",
+            "# it keeps only CAP_LEASE, which grants nothing there, so that the command cannot trace it",
+        ]
     if plan.in_memory:
         lines.append(f"# it makes these in the root, which is then read-only: {shlex.join(plan.in_memory)}")
     if plan.is_overlaid:
@@ -172,7 +173,7 @@ def _hosts_file(names: dict[str, str], places: Places) -> Mount:
 
 
 def _devices(plan: Plan) -> list[tuple[str, str]]:
-    """Each device, and where the run finds it. bwrap's own /dev has the basic ones."""
+    """Each device, and where the run finds it. Every run's /dev has the basic ones."""
     pairs = ((each.target, path) for each in plan.given(DEVICE) for path in (each.target, *each.addresses))
     return [pair for pair in dict.fromkeys(pairs) if not {*_SEALED, "/dev/ptmx"} & set(pair[1:])]
 

@@ -36,7 +36,10 @@ def fill_dev(console: str | None) -> None:
     sources = {name: f"/dev/{name}" for name in _DEVICES} | ({"console": console} if console else {})
     for name, source in sources.items():
         _make(place := f"/dev/{name}", is_directory=False)
-        call("mount", (HOST + source).encode(), place.encode(), None, _MS_BIND, None)
+        try:
+            call("mount", (HOST + source).encode(), place.encode(), None, _MS_BIND, None)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, source) from None
     for name, target in _DEVICE_LINKS.items():
         os.symlink(target, f"/dev/{name}")
     _make("/dev/pts", is_directory=True)
