@@ -53,9 +53,14 @@ class Backend(Protocol):
 
 
 def inside_program(module: str, *, python: Sequence[str] = (), directory: str = INSIDE) -> list[str]:
-    """The argv that runs one module of inside/, with nothing imported from the environment."""
-    start = f"import sys; sys.path.append(sys.argv.pop(1)); import inside; inside.run('{module}')"
-    return [*(python or _base_python()), "-I", "-S", "-X", "utf8", "-c", start, os.path.dirname(directory)]
+    """The argv that runs a module of inside/. For the keeper, see keeper_code.py."""
+    start = f"import sys; sys.path.append(sys.argv.pop(1)); from inside.{module} import main; main()"
+    return [*bare_python(python), "-c", start, os.path.dirname(directory)]
+
+
+def bare_python(python: Sequence[str] = ()) -> list[str]:
+    """An interpreter that imports nothing from the environment."""
+    return [*(python or _base_python()), "-I", "-S", "-X", "utf8"]
 
 
 def _base_python() -> list[str]:

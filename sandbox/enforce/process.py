@@ -10,6 +10,7 @@ import sys
 
 from sandbox.enforce.inside.channel import CONTROL, HOST, hand_over, receive, send, take_over
 from sandbox.enforce.inside.descendants import stat_fields
+from sandbox.enforce.keeper_code import keeper_code
 from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import CANNOT_START, NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
@@ -95,9 +96,12 @@ class Process:
         self._is_reaped = False
         self._control, theirs = _socket.socketpair()
         self._complaints, complain = os.pipe()
+        feed, stdin = _socket.socketpair()
         try:
-            self.pid = _spawn(argv, theirs.fileno(), complain, console, share_terminal)
+            code = keeper_code()
+            self.pid = _spawn(argv, (stdin.fileno(), console, complain, theirs.fileno()), share_terminal)
         except OSError as error:
+            feed.close()
             self._control.close()
             os.close(self._complaints)
             self._exit, self._is_reaped = Exit(CANNOT_START), True
@@ -106,8 +110,12 @@ class Process:
             ) from None
         finally:
             theirs.close()
+            stdin.close()
             os.close(complain)
         self._processors |= _send_to_other_processors(self.pid)
+        with contextlib.closing(feed), contextlib.suppress(OSError):  # a dead keeper shows in the next reply
+            feed.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 2 * len(code))  # so that sbx need not wait
+            feed.sendall(code)
 
     def _start_again(self) -> bool:
         """For when there never was a keeper. The new one is told all that was meant for that."""
@@ -320,10 +328,11 @@ def _send_to_other_processors(pid: int) -> set[int]:
     return set()
 
 
-def _spawn(argv: list[str], control: int, complain: int, console: int | None, share_terminal: bool) -> int:
+def _spawn(argv: list[str], descriptors: Sequence[int | None], share_terminal: bool) -> int:
+    """It gets the `descriptors` as its three streams and CONTROL. None is /dev/null."""
     with contextlib.ExitStack() as stack:
         null = stack.enter_context(closing(os.open(os.devnull, os.O_RDWR)))
-        wanted = {0: null, 1: null if console is None else console, 2: complain, CONTROL: control}
+        wanted = [null if descriptor is None else descriptor for descriptor in descriptors]
         actions = [
             # Moved out of the way first, so that no dup2 overwrites a later source.
             (
@@ -331,7 +340,7 @@ def _spawn(argv: list[str], control: int, complain: int, console: int | None, sh
                 stack.enter_context(closing(fcntl.fcntl(source, fcntl.F_DUPFD_CLOEXEC, 10))),
                 number,
             )
-            for number, source in wanted.items()
+            for number, source in enumerate(wanted)
         ]
         group: dict[str, Any] = {} if share_terminal else {"setpgroup": 0}
         # Blocked, the terminal's signals leave bwrap and the keeper alive while the command handles them.

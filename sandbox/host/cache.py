@@ -1,9 +1,10 @@
 """Results that are a pure function of their key, kept so that a warm start imports little.
 
 A key names every input, the code that computes the value among them (`code_beside`). An entry carries a
-digest of its key and its value, so a stale or damaged one is a miss.
+checksum of its key and its value, so a stale or damaged one is a miss.
 """
 
+import binascii
 import marshal
 import os
 import sys
@@ -45,7 +46,7 @@ def recall(key: tuple[object, ...]) -> Any:
     name = _name(key)
     try:
         with open(f"{state_root()}/cache/{name}", "rb") as file:
-            seal, payload = file.read(32), file.read()
+            seal, payload = file.read(4), file.read()
     except OSError:
         return None
     return marshal.loads(payload) if seal == _seal(name, payload) else None
@@ -81,4 +82,4 @@ def _name(key: tuple[object, ...]) -> str:
 
 
 def _seal(name: str, payload: bytes) -> bytes:
-    return digest.sha256(name.encode() + payload).digest()
+    return binascii.crc32(payload, binascii.crc32(name.encode())).to_bytes(4)

@@ -6,7 +6,7 @@ from harness import ok
 
 # Beyond what the interpreter has at its start, with the names that other versions of Python give them.
 STANDARD = """
-    _collections _functools _json _operator _sha2 _sha256 _socket errno fcntl gc itertools
+    _collections _functools _json _operator _sha2 _sha256 _socket binascii errno fcntl gc itertools
 """
 MOST_OF_OUR_OWN = 90
 # pip before 25.2 writes a script that imports `re` itself.

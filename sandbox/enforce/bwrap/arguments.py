@@ -5,9 +5,11 @@ import os
 from sandbox.enforce.base import INSIDE, inside_program
 from sandbox.enforce.bwrap.interpreter import SYSTEM, keeper_python
 from sandbox.enforce.inside.channel import HOST
+from sandbox.enforce.keeper_code import keeper_program
 from sandbox.host.lean import Iterable, Sequence
 from sandbox.plan.model import OWN
 
+_INSIDE = f"{OWN}/inside"
 _LOADERS_CACHE = "/etc/ld.so.cache"
 _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1"]
 # Root owns the host's devices and /proc entries. Its keeper makes them read-only, then drops these.
@@ -33,9 +35,12 @@ def own_directories(
 def program_inside(module: str) -> tuple[list[str], list[str]]:
     """The arguments that mount a module of inside/ with its Python, and the last ones, which start it."""
     files, python = keeper_python()
-    start = inside_program(module, python=python, directory=f"{OWN}/inside")
+    if module == "keeper":
+        start = keeper_program(python=python, directory=_INSIDE)
+    else:
+        start = inside_program(module, python=python, directory=_INSIDE)
     no_locale = ["--setenv", "LC_ALL", "C"]  # Python would load one otherwise
-    return ["--ro-bind", INSIDE, f"{OWN}/inside", *files], ["--chdir", "/", *no_locale, *start]
+    return ["--ro-bind", INSIDE, _INSIDE, *files], ["--chdir", "/", *no_locale, *start]
 
 
 def system_directories() -> list[str]:

@@ -3,6 +3,7 @@
 import errno
 import posix as os
 import select
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
     from typing import Any
 else:
     import _signal as signal
+if sys.platform == "linux":
+    from .kernel import wait_for_any
+else:
+
+    def wait_for_any(options: int) -> tuple[int, int, float, int]:
+        pid, status, usage = os.wait4(-1, options)
+        return pid, status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss
 
 
 def execute(program: bytes, argv: list[bytes], environment: dict[bytes, bytes]) -> None:
@@ -69,7 +77,7 @@ class Reaper:
         """Collect every child that has ended. Returns whether any is left."""
         while True:
             try:
-                pid, status, usage = os.wait4(-1, self._options)
+                pid, status, cpu_seconds, rss = wait_for_any(self._options)
             except ChildProcessError:
                 return False
             if not pid:
@@ -77,8 +85,8 @@ class Reaper:
             if os.WIFSTOPPED(status):  # a session's spawner, without which sbx would wait for ever
                 os.kill(pid, signal.SIGKILL)
                 continue
-            self.largest_rss = max(self.largest_rss, usage.ru_maxrss)
-            self.cpu_seconds += usage.ru_utime + usage.ru_stime
+            self.largest_rss = max(self.largest_rss, rss)
+            self.cpu_seconds += cpu_seconds
             if pid == self.command and self.status is None:  # its number may come round again
                 code = os.waitstatus_to_exitcode(status)
                 self.status = code if code >= 0 else 128 - code

@@ -67,8 +67,6 @@ def _keep(control: _socket.socket) -> None:
     # A keeper that will only wait needs nothing that the command lacks. Confined itself, it need not fork.
     is_confined = False
     if confinement and confinement.has_token and not (supervisor or redirects or "session" in setup):
-        import resource  # noqa: F401  # wait4 imports it, when Landlock may have put its file out of reach
-
         confinement.enter()
         is_confined = True
     send(CONTROL, "ready", port)

@@ -187,5 +187,16 @@ def rename_process(name: bytes) -> None:
         call("strncpy", start, name, end - start)
 
 
+def wait_for_any(options: int) -> tuple[int, int, float, int]:
+    """A child's id, status, processor time and peak RSS.
+
+    `os.wait4` imports `resource`, which takes time, and whose file Landlock may have put out of reach.
+    """
+    status, usage = _Int(), bytearray(struct.calcsize("18l"))  # struct rusage
+    pid = call("wait4", -1, _ctypes.addressof(status), options, _ctypes.addressof(_Word.from_buffer(usage)))
+    user, user_micro, system, system_micro, rss = struct.unpack_from("5l", usage)
+    return pid, status.value, user + system + (user_micro + system_micro) / 1e6, rss
+
+
 def adopt_orphans() -> None:
     call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

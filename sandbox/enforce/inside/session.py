@@ -14,7 +14,6 @@ from __future__ import annotations
 import _socket
 import fcntl
 import os
-import resource  # noqa: F401  # wait4 imports it, when Landlock may have put its file out of reach
 import termios
 import time
 

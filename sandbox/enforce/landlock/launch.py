@@ -3,7 +3,8 @@
 import os
 import sys
 
-from sandbox.enforce.base import INSIDE, Launch, Places, inside_program
+from sandbox.enforce.base import INSIDE, Launch, Places
+from sandbox.enforce.keeper_code import keeper_program
 from sandbox.enforce.landlock.relocate import relocate, translator
 from sandbox.enforce.linux import (
     confinement,
@@ -79,7 +80,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
             "truncation": plan.host.landlock_abi < TRUNCATE_ABI,
             "shared_memory": (memory, granted),
         }
-    launch = Launch(inside_program("keeper"), setup, places.home, places.tmp)
+    launch = Launch(keeper_program(), setup, places.home, places.tmp)
     if plan.layout.placement != COPIED or plan.request.is_helper:
         return launch
     if not plan.layout.snapshot:  # what was approved must stay

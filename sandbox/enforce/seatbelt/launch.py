@@ -2,7 +2,8 @@
 
 import os
 
-from sandbox.enforce.base import Launch, Places, inside_program
+from sandbox.enforce.base import Launch, Places
+from sandbox.enforce.keeper_code import keeper_program
 from sandbox.enforce.seatbelt import sandbox_exec, temporary
 from sandbox.enforce.seatbelt.generate import REHEARSAL, generate
 from sandbox.host.cache import cached, code_beside, store
@@ -40,9 +41,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
     sandbox_exec.run_check(arguments, [REHEARSAL])
     setup = {"prefix": sandbox_exec.prefix(arguments), "marker": f"HOME={places.home}"}
     variables = tuple(temporary.variables(places.tmp, user_tmp).items())
-    return Launch(
-        inside_program("keeper"), {"is_init": False, "seatbelt": setup}, places.home, places.tmp, variables
-    )
+    return Launch(keeper_program(), {"is_init": False, "seatbelt": setup}, places.home, places.tmp, variables)
 
 
 def profile(plan: Plan, places: Places) -> str:
