@@ -35,8 +35,12 @@ def reach(pid):
 """
 
 
+def has_token(request):
+    return request.node.callspec.params["anywhere"].name != "bwrap-no-capabilities"
+
+
 @ON_BWRAP
-def test_no_capability_and_no_mount_is_left_over(anywhere):
+def test_no_capability_and_no_mount_is_left_over(anywhere, request):
     script = (
         "grep -h ^Cap /proc/1/status /proc/self/status; echo; cat /proc/self/mountinfo; echo; ls -a / /.."
     )
@@ -44,7 +48,7 @@ def test_no_capability_and_no_mount_is_left_over(anywhere):
     capabilities, table, names = ok(anywhere.sh(script)).split("\n\n", 2)
     held = [(number, *line.split()) for number, line in enumerate(capabilities.splitlines())]
     held = [(number, name, int(bits, 16)) for number, name, bits in held if int(bits, 16)]
-    assert held in ([], [(1, "CapPrm:", TOKEN)]) and len(capabilities.splitlines()) == 10
+    assert held == [(1, "CapPrm:", TOKEN)] * has_token(request) and len(capabilities.splitlines()) == 10
     options = {fields[4]: set(fields[5].split(",")) for fields in map(str.split, table.splitlines())}
     outside_dev = {path: flags for path, flags in options.items() if not path.startswith("/dev/")}
     assert all({"nosuid", "nodev"} <= flags for flags in outside_dev.values())
@@ -53,6 +57,39 @@ def test_no_capability_and_no_mount_is_left_over(anywhere):
     assert writable - own == {str(anywhere / "out")}
     assert "usr" in names.split() and "host" not in names.split()
     assert not [path for path in options if path.startswith("/host")]
+
+
+@ON_BWRAP
+def test_the_keepers_of_a_session_have_the_token_and_its_commands_nothing(anywhere, request):
+    session = ok(anywhere.sbx("session", "start", "-t", "t")).strip()
+    script = "grep -h ^CapPrm /proc/1/status /proc/$PPID/status /proc/self/status"
+    try:
+        found = ok(anywhere.sbx("exec", "--session", session, "--", "sh", "-c", script)).split()[1::2]
+    finally:
+        ok(anywhere.sbx("session", "stop", session))
+    assert [int(bits, 16) for bits in found] == [TOKEN * has_token(request)] * 2 + [0]
+
+
+@ON_BWRAP
+def test_proc_shows_the_sandbox_alone(anywhere):
+    script = "echo /proc/[0-9]*; grep ' /proc ' /proc/mounts"
+    processes, mount = ok(anywhere.sh(script)).splitlines()
+    assert processes == "/proc/1 /proc/2"
+    assert {"nosuid", "nodev", "noexec"} <= set(mount.split()[3].split(","))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root owns the host's /proc and devices")
+@pytest.mark.parametrize("number", [0, 1000])
+def test_root_under_any_number_cannot_change_the_hosts_kernel(project, number):
+    """Nothing is written, and each mode asked for is the one that it has."""
+    wrapper = f'#!/bin/sh\nexec unshare --map-user={number} --map-group={number} {project.program} "$@"'
+    project.write({"sbx": wrapper}, project.root / "bin")
+    project.program = str(project.root / "bin/sbx")
+    script = "id -u; for f in /proc/irq /proc/sys/vm/swappiness; do [ -w $f ] && echo $f; done"
+    result = project.sh(f"{script}; chmod 666 /dev/null", env={"SBX_LANDLOCK_ABI": "0"})
+    assert result.stdout == f"{number}\n" and "Read-only file system" in result.stderr
+    outside = ["unshare", f"--map-user={number}", "sh", "-c", "[ -w /proc/sys/vm/swappiness ]"]
+    assert subprocess.run(outside).returncode == subprocess.run(outside[2:]).returncode
 
 
 @ON_BWRAP

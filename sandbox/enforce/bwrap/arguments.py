@@ -6,7 +6,7 @@ from sandbox.enforce.base import INSIDE, inside_program
 from sandbox.enforce.bwrap.interpreter import SYSTEM, keeper_python
 from sandbox.enforce.inside.channel import HOST
 from sandbox.enforce.keeper_code import keeper_program
-from sandbox.host.lean import Iterable, Sequence
+from sandbox.host.lean import Iterable
 from sandbox.plan.model import OWN
 
 _INSIDE = f"{OWN}/inside"
@@ -15,21 +15,21 @@ _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-
 # Root owns the host's devices and /proc entries. Its keeper makes them read-only, then drops these.
 _TO_SEAL = ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]
 
+Devices = Iterable[tuple[str, str]]  # beyond the basic ones: each on the host, and where the run finds it
+
 
 def isolation() -> list[str]:
     return _ISOLATION + (_TO_SEAL if os.geteuid() == 0 else [])
 
 
-def own_directories(
-    devices: Iterable[tuple[str, str]] = (), *, closed: bool = False, for_keeper: bool = False
-) -> list[str]:
-    """If /dev is to be `closed` by a read-only mount, /dev/shm needs one of its own.
+def own_directories(devices: Devices = (), *, closed: bool = False) -> list[str]:
+    """If /dev is to be `closed` by a read-only mount, /dev/shm needs one of its own."""
+    return ["--proc", "/proc", "--dev", "/dev", *_beside_proc_and_dev(devices, closed)]
 
-    A keeper that makes the mounts adds the basic devices itself.
-    """
-    arguments = ["--proc", "/proc", "--tmpfs" if for_keeper else "--dev", "/dev", "--tmpfs", OWN]
-    arguments += ["--tmpfs" if closed else "--dir", "/dev/shm"]
-    return arguments + [word for pair in devices for word in ("--dev-bind", *pair)]
+
+def _beside_proc_and_dev(devices: Devices, closed: bool) -> list[str]:
+    shared_memory = ["--tmpfs" if closed else "--dir", "/dev/shm"]
+    return ["--tmpfs", OWN, *shared_memory, *(word for pair in devices for word in ("--dev-bind", *pair))]
 
 
 def program_inside(module: str) -> tuple[list[str], list[str]]:
@@ -53,11 +53,13 @@ def system_directories() -> list[str]:
     return arguments
 
 
-def for_mounting(bwrap: str, module: str, own: Sequence[str]) -> list[str]:
-    """The argv that starts a module where inside/mounts.py can work. No Plan bears on it."""
+def for_mounting(bwrap: str, module: str, devices: Devices = (), *, closed: bool = False) -> list[str]:
+    """The argv that starts a module where inside/mounts.py can work. It names no path of the scopes."""
     # They hold in the new user namespace alone, and the keeper drops them before the command exists.
     capabilities = ["--cap-add", "ALL"]
     files, start = program_inside(module)
+    # The loader finds a program's own directory through /proc. The sandbox gets one of its own.
+    own = ["--symlink", f"{HOST}/proc", "/proc", "--tmpfs", "/dev", *_beside_proc_and_dev(devices, closed)]
     # The host comes last, since bubblewrap reads the whole table of mounts again for each bind.
     host = ["--symlink", HOST + _LOADERS_CACHE, _LOADERS_CACHE, "--dev-bind", "/", HOST]
     return [bwrap, *_ISOLATION, *capabilities, *system_directories(), *own, *files, *host, *start]

@@ -6,7 +6,7 @@ import stat
 from sandbox.enforce.base import Launch, Places
 from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, program_inside
 from sandbox.enforce.bwrap.probe import can_overlay, forget_bwrap, probe_bwrap
-from sandbox.enforce.inside.channel import HOST
+from sandbox.enforce.inside.channel import BASIC_DEVICES, HOST
 from sandbox.enforce.linux import confinement, host_identity, landlock_abi, path_rule_lines, supervision
 from sandbox.host.errors import SbxError
 from sandbox.host.files import Status, write_atomically
@@ -33,10 +33,7 @@ from sandbox.policy.programs import trusted_program
 
 _MOST_ARGUMENTS = 8900
 # Root owns the host's device nodes and /proc entries, and needs no capability to chmod them.
-_SEALED = [
-    "/proc",
-    *(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "console")),
-]
+_SEALED = ["/proc", *(f"/dev/{name}" for name in (*BASIC_DEVICES, "console"))]
 
 
 def probe(policy: Policy | None) -> Host:
@@ -82,8 +79,10 @@ def prepare(plan: Plan, places: Places) -> Launch:
     if plan.is_overlaid:
         _make_whiteouts(plan, f"{places.directory}/whiteouts")
     if plan.host.keeper_mounts:
-        argv = for_mounting(plan.host.program, "keeper", _own_directories(plan, for_keeper=True))
-        own = OWN_DIRECTORIES, places.skeleton, places.directory
+        argv = for_mounting(
+            plan.host.program, "keeper", _devices(plan), closed=_is_closed_by_mounts(plan.host)
+        )
+        own = ("/dev", OWN), places.skeleton, places.directory
         setup["view"] = list(map(tuple, mounts)), _root_in_memory(plan), *own
     elif len(argv := _arguments(plan, mounts) + program_inside("keeper")[1]) > _MOST_ARGUMENTS:
         raise SbxError(
@@ -107,7 +106,7 @@ def profile(plan: Plan, places: Places) -> str:
             lines[-1] += f" {argument}"
     if plan.host.keeper_mounts:
         lines += [
-            "# on this host the keeper makes the binds and fills /dev, inside bubblewrap's namespaces",
+            "# on this host the keeper makes the binds, /proc and /dev, inside bubblewrap's namespaces",
             f"# it starts with `--cap-add ALL --dev-bind / {HOST}`, and gives both up before the command",
             "# it keeps only CAP_LEASE, which grants nothing there, so that the command cannot trace it",
         ]
@@ -184,23 +183,19 @@ def _is_closed_by_mounts(host: Host) -> bool:
 
 
 def _to_seal(plan: Plan) -> list[str]:
-    """The mounts of bwrap's own that the keeper makes read-only."""
-    owned = [*_SEALED, *(path for _, path in _devices(plan))] if os.geteuid() == 0 else []
+    """The mounts of the sandbox's own that the keeper makes read-only."""
+    # In a user namespace, the host's root can have any number.
+    is_root = os.geteuid() == 0 or (plan.host.keeper_mounts and os.geteuid() == os.stat("/proc").st_uid)
+    owned = [*_SEALED, *(path for _, path in _devices(plan))] if is_root else []
     return owned + (["/dev", OWN] if plan.host.keeper_mounts and _is_closed_by_mounts(plan.host) else [])
-
-
-def _own_directories(plan: Plan, *, for_keeper: bool = False) -> list[str]:
-    return own_directories(_devices(plan), closed=_is_closed_by_mounts(plan.host), for_keeper=for_keeper)
 
 
 def _arguments(plan: Plan, mounts: list[Mount]) -> list[str]:
     """Those by which bwrap makes the mounts itself."""
-    arguments = [plan.host.program, *isolation()]
+    arguments, closed = [plan.host.program, *isolation()], _is_closed_by_mounts(plan.host)
     for mount in mounts:
         bind = ["--bind" if mount.writable else "--ro-bind", mount.source]
         arguments += [*(["--tmpfs"] if mount.source == MEMORY else bind), mount.target]
         if mount.target == "/":
-            arguments += _own_directories(plan) + program_inside("keeper")[0]
-    return arguments + (
-        ["--remount-ro", "/dev", "--remount-ro", OWN] if _is_closed_by_mounts(plan.host) else []
-    )
+            arguments += own_directories(_devices(plan), closed=closed) + program_inside("keeper")[0]
+    return arguments + (["--remount-ro", "/dev", "--remount-ro", OWN] if closed else [])

@@ -60,8 +60,7 @@ def _probe(program: str) -> tuple[bool, bool, str | None]:
 def _can_mount(program: str, kind: str, shown: str) -> bool:
     """Not where bubblewrap is setuid, AppArmor leaves its children no capability, or Linux is before 5.12."""
     with contextlib.closing(RunDirectory()) as directory:
-        start = for_mounting(program, "mount_trial", own_directories(for_keeper=True))
-        argv = [*start, kind, directory.path, shown]
+        argv = [*for_mounting(program, "mount_trial"), kind, directory.path, shown]
         for _ in range(MOST_STARTS):
             if not is_worth_another_start(complaint := _try(argv) or ""):
                 break

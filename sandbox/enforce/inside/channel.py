@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 CONTROL = 3  # where a keeper finds it
 HOST = "/host"  # and the host's tree, until it has made the mounts
+BASIC_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")  # in every sandbox's /dev
 
 
 def send(descriptor: int, *message: "Any") -> None:

@@ -10,10 +10,10 @@ import os
 import stat
 import sys
 
-from .kernel import call
+from .kernel import MS_BIND, READ_ONLY, call
 
 _NS_GET_USERNS = 0xB701
-_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC = 0x1, 0x20, 0x1000, 0x4000
+_MS_REMOUNT, _MS_REC = 0x20, 0x4000
 _LOCKED = 0x2 | 0x4 | 0x8  # nosuid, nodev and noexec: statvfs and mount number them alike
 _PATH = os.O_PATH | os.O_NOFOLLOW
 
@@ -58,11 +58,11 @@ def _mount_over(letter: str, path: str, covers: str) -> bool:
             return False
         if letter == "h" and not stat.S_ISLNK(mode):
             cover = f"{covers}/{'directory' if stat.S_ISDIR(mode) else 'file'}"
-            call("mount", os.fsencode(cover), place, None, _MS_BIND, None)
+            call("mount", os.fsencode(cover), place, None, MS_BIND, None)
             return True
-        call("mount", place, place, None, _MS_BIND | _MS_REC, None)
+        call("mount", place, place, None, MS_BIND | _MS_REC, None)
         opened.append(mount := os.open(name, _PATH, dir_fd=parent))
-        flags = _MS_REMOUNT | _MS_BIND | _MS_RDONLY | (os.fstatvfs(mount).f_flag & _LOCKED)
+        flags = _MS_REMOUNT | MS_BIND | READ_ONLY | (os.fstatvfs(mount).f_flag & _LOCKED)
         if _mount_of(mount) != _mount_of(parent):
             call("mount", None, b"self/fd/%d" % mount, None, flags, None)
         return True
@@ -76,10 +76,10 @@ def _mount_over(letter: str, path: str, covers: str) -> bool:
 def _pin(parent: int, name: str, covers: str) -> None:
     """Make it a mount point in a second mount of its parent, where the command cannot reach."""
     second = f"{covers}/closed/pins"
-    call("mount", b"self/fd/%d" % parent, os.fsencode(second), None, _MS_BIND | _MS_REC, None)
+    call("mount", b"self/fd/%d" % parent, os.fsencode(second), None, MS_BIND | _MS_REC, None)
     target = os.open(f"{second}/{name}", _PATH | os.O_DIRECTORY)
     try:
-        call("mount", os.fsencode(f"{covers}/directory"), b"self/fd/%d" % target, None, _MS_BIND, None)
+        call("mount", os.fsencode(f"{covers}/directory"), b"self/fd/%d" % target, None, MS_BIND, None)
     finally:
         os.close(target)
 

@@ -22,7 +22,7 @@ def main() -> None:
         os.setxattr(HOST + skeleton, "user.sbx", b"")
     tried = (skeleton + shown if writable else shown, shown, writable, None, kind != "bind")
     mounts.fill_dev(None)
-    mounts.enter([(skeleton, "/", False, None, False), tried], [], ("/proc",), skeleton, directory)
+    mounts.enter([(skeleton, "/", False, None, False), tried], [], (), skeleton, directory)
     if writable:
         os.mkdir(f"{shown}/old/gone")
     kernel.drop_capabilities()

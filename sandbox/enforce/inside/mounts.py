@@ -10,14 +10,13 @@ import posix as os
 from _stat import S_IFREG, S_ISDIR, S_ISLNK
 
 from . import kernel
-from .channel import HOST
+from .channel import BASIC_DEVICES, HOST
 from .kernel import call
 
 _ROOT = "/root"
-_MS_BIND, _MNT_DETACH = 0x1000, 0x2
+_MNT_DETACH = 0x2
 # The same bits for mount(2) as for mount_setattr(2).
 _READ_ONLY, _NO_SUID_OR_DEVICES, _NO_SUID_OR_PROGRAMS = kernel.READ_ONLY, 0x2 | 0x4, 0x2 | 0x8
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _DEVICE_LINKS = {
     "stdin": "/proc/self/fd/0",
     "stdout": "/proc/self/fd/1",
@@ -33,11 +32,11 @@ Mount = tuple[str, str, bool, Identity | None, bool]  # as in plan/model.py
 
 def fill_dev(console: str | None) -> None:
     """With what bubblewrap's `--dev` gives. `console` is the path of the caller's terminal."""
-    sources = {name: f"/dev/{name}" for name in _DEVICES} | ({"console": console} if console else {})
+    sources = {name: f"/dev/{name}" for name in BASIC_DEVICES} | ({"console": console} if console else {})
     for name, source in sources.items():
         _make(place := f"/dev/{name}", is_directory=False)
         try:
-            call("mount", (HOST + source).encode(), place.encode(), None, _MS_BIND, None)
+            call("mount", (HOST + source).encode(), place.encode(), None, kernel.MS_BIND, None)
         except OSError as error:
             raise OSError(error.errno, error.strerror, source) from None
     for name, target in _DEVICE_LINKS.items():
@@ -71,13 +70,15 @@ def enter(
         if layered and writable:
             _writable_overlay(HOST + source, HOST + layers, _open(HOST + target, identity), place)
         elif layered:
-            lower = _open(HOST + source, identity)
-            _overlay(place, _READ_ONLY, "lowerdir={}:{}", _open(HOST + skeleton + target), lower)
+            lower, upper = _open(HOST + source, identity), _open(HOST + skeleton + target)
+            _mount("overlay", place, _READ_ONLY, "lowerdir={}:{},userxattr", upper, lower)
         else:
             tree = _ROOT if in_memory and target == "/" else HOST + source
             _bind(tree, place, _NO_SUID_OR_DEVICES | (0 if writable else _READ_ONLY))
-        for path in own if target == "/" else ():
-            _bind(path, _ROOT + path, 0)
+        if target == "/":
+            _mount("proc", f"{_ROOT}/proc", _NO_SUID_OR_PROGRAMS)
+            for path in own:
+                _bind(path, _ROOT + path, 0)
     os.chdir(_ROOT)
     call("pivot_root", b".", b".")  # this lays the old root on top of the new one
     call("umount2", b".", _MNT_DETACH)
@@ -142,15 +143,15 @@ def _bind(source: str, place: str, flags: int) -> None:
 def _writable_overlay(upper: str, layers: str, lower: int, place: str) -> None:
     os.mkdir(work := f"{layers}/work-{os.urandom(6).hex()}")  # a volatile mount can use one only once
     # Without `volatile`, the end of a run would wait for all of the disk's unwritten data.
-    options = "upperdir={},workdir={},lowerdir={}:{},index=off,volatile"
-    _overlay(place, 0, options, *map(_open, (upper, work, f"{layers}/whiteouts")), lower)
+    options = "upperdir={},workdir={},lowerdir={}:{},index=off,volatile,userxattr"
+    _mount("overlay", place, 0, options, *map(_open, (upper, work, f"{layers}/whiteouts")), lower)
 
 
-def _overlay(place: str, flags: int, options: str, *layers: int) -> None:
-    """The `layers` are named by descriptor, since a path could hold the options' commas and colons."""
+def _mount(kind: str, place: str, flags: int, options: str = "", *layers: int) -> None:
+    """`layers` are named by descriptor, since a path could hold the options' commas and colons."""
     descriptors = (_open(place), *layers)
     point, *names = (f"/proc/self/fd/{descriptor}" for descriptor in descriptors)
-    options = options.format(*names) + ",userxattr"
-    call("mount", b"overlay", point.encode(), b"overlay", flags | _NO_SUID_OR_DEVICES, options.encode())
+    flags |= _NO_SUID_OR_DEVICES
+    call("mount", kind.encode(), point.encode(), kind.encode(), flags, options.format(*names).encode())
     for descriptor in descriptors:
         os.close(descriptor)

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Callable
 
-# This runs once on each host. Importing the keeper leaves its bytecode, which no sandbox could write.
-from . import keeper, kernel, listeners, session, supervisor  # noqa: F401
+# This runs once on each host. Importing these leaves their bytecode, which no sandbox could write.
+from . import kernel, listeners, session, supervisor  # noqa: F401
 
 _ALLOW_EVERYTHING = (0x7FFF0000 << 32 | 0x06).to_bytes(8, "little")  # one BPF instruction
 
