@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is L
 ON_BWRAP = pytest.mark.parametrize(
     "anywhere", [setup for setup in SETUPS if setup.backend == "bwrap"], indirect=True, ids=lambda it: it.name
 )
+BY_BUBBLEWRAP = {key: value for it in SETUPS if it.name == "bwrap-no-capabilities" for key, value in it.env}
 TOKEN = 1 << 28  # CAP_LEASE
 REACH = """
 import ctypes, os, subprocess, sys
@@ -79,17 +80,22 @@ def test_proc_shows_the_sandbox_alone(anywhere):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root owns the host's /proc and devices")
-@pytest.mark.parametrize("number", [0, 1000])
-def test_root_under_any_number_cannot_change_the_hosts_kernel(project, number):
-    """Nothing is written, and each mode asked for is the one that it has."""
-    wrapper = f'#!/bin/sh\nexec unshare --map-user={number} --map-group={number} {project.program} "$@"'
-    project.write({"sbx": wrapper}, project.root / "bin")
-    project.program = str(project.root / "bin/sbx")
+@pytest.mark.parametrize("number", [0, 1000, 65534])
+@pytest.mark.parametrize("mounter", ["keeper", "bubblewrap"])
+def test_root_under_any_number_cannot_change_the_hosts_kernel(project, number, mounter):
+    """Nothing is written, and the mode asked for is the one that it has."""
+    unshare = f"unshare --map-user={number} --map-group={number}"
     script = "id -u; for f in /proc/irq /proc/sys/vm/swappiness; do [ -w $f ] && echo $f; done"
-    result = project.sh(f"{script}; chmod 666 /dev/null", env={"SBX_LANDLOCK_ABI": "0"})
-    assert result.stdout == f"{number}\n" and "Read-only file system" in result.stderr
-    outside = ["unshare", f"--map-user={number}", "sh", "-c", "[ -w /proc/sys/vm/swappiness ]"]
-    assert subprocess.run(outside).returncode == subprocess.run(outside[2:]).returncode
+    if "swappiness" not in subprocess.getoutput(f"{unshare} sh -c '{script}'"):
+        pytest.skip("this host's /proc/sys is read-only")
+    project.write({"sbx": f'#!/bin/sh\nexec {unshare} {project.program} "$@"'}, project.root / "bin")
+    project.program = str(project.root / "bin/sbx")
+    env = {"SBX_LANDLOCK_ABI": "0"} | (BY_BUBBLEWRAP if mounter == "bubblewrap" else {})
+    result = project.sh(f"{script}; chmod 666 /dev/null", env=env)
+    if number and mounter == "bubblewrap":  # it then leaves the keeper no way to seal them
+        assert (result.returncode, result.stdout) == (125, "") and "cannot be made read-only" in result.stderr
+    else:
+        assert result.stdout == f"{number}\n" and "Read-only file system" in result.stderr
 
 
 @ON_BWRAP
@@ -137,10 +143,9 @@ def test_the_system_looks_the_same_whoever_mounts_it(project):
     devices = "cut -d' ' -f2,4 /proc/mounts | grep ^/dev | sort"
     state = "grep -E '^(Sig[BI]|Cap|NoNew|Seccomp|Umask)' /proc/self/status; ls /proc/self/fd; pwd"
     script = f"{listing} | sort; cksum /etc/passwd; {devices}; {state}"
-    other = dict(next(setup.env for setup in SETUPS if setup.name == "bwrap-no-capabilities"))
-    profiles = [ok(project.sbx("profile", "-t", "t", env=env)) for env in ({}, other)]
+    profiles = [ok(project.sbx("profile", "-t", "t", env=env)) for env in ({}, BY_BUBBLEWRAP)]
     assert ["the keeper makes the binds" in profile for profile in profiles] == [True, False]
-    assert ok(project.sh(script)) == ok(project.sh(script, env=other))
+    assert ok(project.sh(script)) == ok(project.sh(script, env=BY_BUBBLEWRAP))
 
 
 @pytest.mark.parametrize("swapped", ["src", "src/deep"])

@@ -4,7 +4,7 @@ import os
 import stat
 
 from sandbox.enforce.base import Launch, Places
-from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, program_inside
+from sandbox.enforce.bwrap.arguments import for_mounting, is_root, isolation, own_directories, program_inside
 from sandbox.enforce.bwrap.probe import can_overlay, forget_bwrap, probe_bwrap
 from sandbox.enforce.inside.channel import BASIC_DEVICES, HOST
 from sandbox.enforce.linux import confinement, host_identity, landlock_abi, path_rule_lines, supervision
@@ -184,9 +184,7 @@ def _is_closed_by_mounts(host: Host) -> bool:
 
 def _to_seal(plan: Plan) -> list[str]:
     """The mounts of the sandbox's own that the keeper makes read-only."""
-    # In a user namespace, the host's root can have any number.
-    is_root = os.geteuid() == 0 or (plan.host.keeper_mounts and os.geteuid() == os.stat("/proc").st_uid)
-    owned = [*_SEALED, *(path for _, path in _devices(plan))] if is_root else []
+    owned = [*_SEALED, *(path for _, path in _devices(plan))] if is_root() else []
     return owned + (["/dev", OWN] if plan.host.keeper_mounts and _is_closed_by_mounts(plan.host) else [])
 
 
