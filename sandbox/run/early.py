@@ -30,6 +30,11 @@ def early_keeper(
             keeper.dismiss()
 
 
+def make_way() -> None:
+    """bubblewrap's unmounts wait for a thread of the kernel's, which Linux may have queued behind sbx."""
+    os.sched_yield()
+
+
 def remember_keeper(policy: Policy, task: str, backend: str, argv: list[str] | None) -> None:
     """None where it cannot be started early."""
     key, value = _key(policy, task, backend), argv and (argv, signature(os.stat(argv[0])))

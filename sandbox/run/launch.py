@@ -24,7 +24,7 @@ from sandbox.policy.trust import refuse_if_in_doubt
 from sandbox.records.facts import Beginning, CommandRun, Ending, new_run_id
 from sandbox.records.gates import Demands, record_refusal
 from sandbox.run import gates
-from sandbox.run.early import remember_keeper
+from sandbox.run.early import make_way, remember_keeper
 from sandbox.run.sandbox import Running, Sandbox
 from sandbox.run.signals import Forwarder
 
@@ -141,6 +141,7 @@ class Run:
         plan = self._plan(
             request.policy, programs, is_helper=request.mode == "serve", snapshot=self._needs_approval
         )
+        make_way()
         self._open_endpoints(plan)
         demands = Demands(
             Beginning(
@@ -168,6 +169,7 @@ class Run:
                 )
                 if not self._needs_approval:  # which can take hours
                     remember_keeper(request.policy, request.task, request.backend, self.sandbox.any_keeper)
+            make_way()
             self._begin(demands, undo)
             self._cleanup = undo.pop_all()
 
