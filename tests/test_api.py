@@ -1,8 +1,10 @@
 import json
 import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness import free_port, listener
 
 import sandbox
 
@@ -29,6 +31,34 @@ def test_result(in_process):
     assert (in_process / "new.md").read_text() == "in"
     with open(result.receipt) as file:
         assert result.run_id in json.dumps(json.load(file))
+
+
+def test_the_callers_default_timeout_for_sockets_changes_nothing(in_process):
+    script = "import socket, time; time.sleep(0.1); socket.create_connection(('127.0.0.1', {})); print('in')"
+    with listener() as server:
+        port = server.getsockname()[1]
+        in_process.policy(network=[f"127.0.0.1:{port}"], ports=[free_port()], external_side_effect="allowed")
+        command = ["/usr/bin/python3", "-c", script.format(port)]
+        socket.setdefaulttimeout(0.01)
+        try:
+            results = [sandbox.run(sandbox.load_policy(), "t", command, capture_output=True)]
+            with sandbox.session(sandbox.load_policy(), "t") as session:
+                results += [session.run(command, capture_output=True) for _ in range(2)]
+        finally:
+            socket.setdefaulttimeout(None)
+    assert [(result.status, result.stdout) for result in results] == [(0, b"in\n")] * 3
+
+
+def test_the_receipt_has_what_the_kernel_counted(in_process):
+    script = (
+        "import resource, time\nheld = b'x' * (80 << 20)\nwhile time.process_time() < 1.05: pass\n"
+        "used = resource.getrusage(resource.RUSAGE_SELF); print(used.ru_utime + used.ru_stime)"
+    )
+    result = sandbox.run(sandbox.load_policy(), "t", ["/usr/bin/python3", "-c", script], capture_output=True)
+    with open(result.receipt) as file:
+        (command,) = json.load(file)["predicate"]["commands"]
+    assert 80 << 20 < command["peak_memory_bytes"] < 160 << 20
+    assert -0.001 < command["cpu_seconds"] - float(result.stdout) < 0.9
 
 
 def test_refusal_is_raised(in_process):

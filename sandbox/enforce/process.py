@@ -14,7 +14,7 @@ from sandbox.enforce.keeper_code import keeper_code
 from sandbox.host import lean_contextlib as contextlib
 from sandbox.host.errors import CANNOT_START, NOT_FOUND, REFUSED, SbxError, describe
 from sandbox.host.files import closing
-from sandbox.host.lean import Any, Callable, Iterator, NamedTuple, Sequence, signal
+from sandbox.host.lean import Any, Callable, Iterator, NamedTuple, Sequence, TypeVar, signal
 from sandbox.host.text import say
 
 STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -41,6 +41,7 @@ _LIMITS = {
     "bwrap backend: `sbx doctor` says what that needs here.",
 }
 
+_PROCESSORS = os.cpu_count()
 MOST_STARTS = 8  # see `is_worth_another_start`
 
 Streams = tuple[int, int, int]
@@ -49,6 +50,7 @@ INHERITED: Streams = (0, 1, 2)
 ServeProxy = Callable[[int, int], dict[str, str]]
 # Takes over the two channels of inside/redirects.py.
 ServeServices = Callable[[int, int], None]
+_Socket = TypeVar("_Socket", bound=_socket.socket)
 
 
 class SetupFailed(SbxError):
@@ -60,6 +62,12 @@ class Exit(NamedTuple):
     peak_memory: int = 0  # bytes
     cpu_seconds: float = 0.0
     limit: str | None = None  # the name of the limit that ended it
+
+
+def blocking(channel: _Socket) -> _Socket:
+    """Whatever the program that calls sbx has told `socket.setdefaulttimeout`."""
+    channel.setblocking(True)
+    return channel
 
 
 def has_terminal() -> bool:
@@ -94,9 +102,9 @@ class Process:
         argv, console, share_terminal = self._made_for
         self._starts_left -= 1
         self._is_reaped = False
-        self._control, theirs = _socket.socketpair()
+        self._control, theirs = map(blocking, _socket.socketpair())
         self._complaints, complain = os.pipe()
-        feed, stdin = _socket.socketpair()
+        feed, stdin = map(blocking, _socket.socketpair())
         try:
             code = keeper_code()
             self.pid = _spawn(argv, (stdin.fileno(), console, complain, theirs.fileno()), share_terminal)
@@ -320,7 +328,7 @@ def _send_to_other_processors(pid: int) -> set[int]:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             processors = os.sched_getaffinity(0)
-            if len(processors) == os.cpu_count():  # a narrower set may be a cgroup's, which can grow later
+            if len(processors) == _PROCESSORS:  # a narrower set may be a cgroup's, which can grow later
                 own = int(stat_fields("thread-self")[36])
                 os.sched_setaffinity(pid, processors - {own})
                 return processors

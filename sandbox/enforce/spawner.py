@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sandbox.enforce.inside.channel import receive, send
-from sandbox.enforce.process import Exit, cannot_execute
+from sandbox.enforce.process import Exit, blocking, cannot_execute
 from sandbox.host.errors import LIMIT_REACHED, SbxError
 
 _MOST_IDLE = 4
@@ -22,7 +22,7 @@ class Spawner:
     """Safe from several threads. `theirs` is the stdin of the sandbox's keeper."""
 
     def __init__(self) -> None:
-        self._requests, self.theirs = socket.socketpair()
+        self._requests, self.theirs = map(blocking, socket.socketpair())
         self._idle: list[socket.socket] = []  # the channels of keepers that have no tree
 
     def spawn(self, name: str, order: dict[str, Any], streams: Sequence[int]) -> "Tree":
@@ -67,7 +67,7 @@ class Spawner:
                 channel.close()
 
     def _new_keeper(self) -> socket.socket:
-        ours, theirs = socket.socketpair()
+        ours, theirs = map(blocking, socket.socketpair())
         with theirs, contextlib.suppress(OSError):  # a dead spawner shows in the first reply
             socket.send_fds(self._requests, [b"."], [theirs.fileno()])
         return ours
@@ -117,7 +117,7 @@ class Tree:
         status, largest, cpu, is_late, is_free = body
         if is_free:
             with self._lock:
-                self._spawner.take_back(socket.socket(fileno=self._channel))
+                self._spawner.take_back(blocking(socket.socket(fileno=self._channel)))
                 self._channel = None
         return Exit(LIMIT_REACHED if is_late else status, largest * 1024, cpu, "timeout" if is_late else None)
 

@@ -45,7 +45,7 @@ def cached(key: tuple[object, ...], compute: Callable[[], T]) -> T:
 def recall(key: tuple[object, ...]) -> Any:
     name = _name(key)
     try:
-        with open(f"{state_root()}/cache/{name}", "rb") as file:
+        with open(f"{state_root()}/cache/{name}", "rb", buffering=0) as file:
             seal, payload = file.read(4), file.read()
     except OSError:
         return None

@@ -1,7 +1,7 @@
 """Start a keeper as soon as the policy is read, since that takes as long as all of the gates do.
 
-It is started as the task's last one was. It holds none of the command's streams, and is told nothing until
-the gates have passed. Even then it is used only if the verified Plan asks for the very same.
+It is started as the task's last one was. It holds none of the command's streams, and gets only its own code
+until the gates have passed. Even then it is used only if the verified Plan asks for the very same.
 """
 
 import os

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import ok
+from harness import ok, unavailable
 from setups import SETUPS
 
 import sandbox
@@ -87,7 +87,7 @@ def test_root_under_any_number_cannot_change_the_hosts_kernel(project, number, m
     unshare = f"unshare --map-user={number} --map-group={number}"
     script = "id -u; for f in /proc/irq /proc/sys/vm/swappiness; do [ -w $f ] && echo $f; done"
     if "swappiness" not in subprocess.getoutput(f"{unshare} sh -c '{script}'"):
-        pytest.skip("this host's /proc/sys is read-only")
+        unavailable("this host's /proc/sys is read-only")
     project.write({"sbx": f'#!/bin/sh\nexec {unshare} {project.program} "$@"'}, project.root / "bin")
     project.program = str(project.root / "bin/sbx")
     env = {"SBX_LANDLOCK_ABI": "0"} | (BY_BUBBLEWRAP if mounter == "bubblewrap" else {})

@@ -51,12 +51,27 @@ def test_path_is_searched_afresh(project):
         )
 
 
-def test_toolchain_edit(project, public_sbx):
+def use_a_copy_of_sbx(project, public_sbx):
     copy = project.root / "install"
     shutil.copytree(Path(public_sbx).parent.parent, copy, symlinks=True)
     program = copy / "bin/sbx"
     program.write_text(f"#!{copy}/bin/python\n" + program.read_text().partition("\n")[2])
     project.program = str(program)
+    return copy
+
+
+def test_a_keeper_runs_the_code_that_is_installed_now(project, public_sbx):
+    keeper = next(use_a_copy_of_sbx(project, public_sbx).glob("lib/*/site-packages/sandbox/*/*/keeper.py"))
+    for _ in range(2):
+        ok(project.exec("true"))
+    newer = keeper.read_text().replace('"exited", reaper.status', '"exited", reaper.status + 7')
+    keeper.unlink()  # as an installer does
+    keeper.write_text(newer)
+    assert project.exec("true").returncode == 7
+
+
+def test_toolchain_edit(project, public_sbx):
+    copy = use_a_copy_of_sbx(project, public_sbx)
     project.write({"Makefile": "", "notes.txt": ""})
     profile = next(copy.glob("lib/*/site-packages/sandbox/profiles/toolchains/c.yaml"))
     for granted in (True, False):

@@ -45,5 +45,5 @@ def descendants(sparing: "Collection[int]" = ()) -> dict[int, bytes]:
 
 def stat_fields(process: int | str) -> list[bytes]:
     """Those of /proc/PROCESS/stat from the state on. The name before it can hold anything."""
-    with open(f"/proc/{process}/stat", "rb") as file:
+    with open(f"/proc/{process}/stat", "rb", buffering=0) as file:
         return file.read().rpartition(b")")[2].split()
