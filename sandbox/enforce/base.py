@@ -8,7 +8,19 @@ from sandbox.plan.model import GIT, HOME, SKELETON, TMP, Host, Plan
 from sandbox.policy.model import Policy
 
 INSIDE = f"{os.path.dirname(os.path.realpath(__file__))}/inside"
-BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+VERSION = "{}.{}".format(*sys.version_info)
+
+
+def _own_interpreter() -> str:
+    """For a venv of copies Python only guesses, and its guess `python3` may be another version."""
+    guess = getattr(sys, "_base_executable", sys.executable)
+    found, exact = os.path.realpath(guess), f"{os.path.dirname(guess)}/python{VERSION}"
+    return (
+        os.path.realpath(exact) if VERSION not in os.path.basename(found) and os.path.exists(exact) else found
+    )
+
+
+BASE_PYTHON = _own_interpreter()
 
 
 class Places(NamedTuple):

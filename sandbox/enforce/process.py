@@ -121,8 +121,9 @@ class Process:
             stdin.close()
             os.close(complain)
         self._processors |= _send_to_other_processors(self.pid)
+        with contextlib.suppress(OSError):  # so that sbx need not wait for the keeper to read
+            feed.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 2 * len(code))
         with contextlib.closing(feed), contextlib.suppress(OSError):  # a dead keeper shows in the next reply
-            feed.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 2 * len(code))  # so that sbx need not wait
             feed.sendall(code)
 
     def _start_again(self) -> bool:

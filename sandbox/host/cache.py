@@ -16,6 +16,7 @@ from sandbox.host.errors import SbxError
 from sandbox.host.files import write_atomically
 from sandbox.host.lean import Any, Callable, TypeVar, cache
 from sandbox.host.state import IS_INSTALLED, PACKAGE, state_directory, state_root
+from sandbox.host.text import say
 
 _MOST_ENTRIES = 512
 _MOST_BYTES = 64 << 20  # the Plan of a large tree takes megabytes, for each program and directory
@@ -43,6 +44,8 @@ def cached(key: tuple[object, ...], compute: Callable[[], T]) -> T:
 
 
 def recall(key: tuple[object, ...]) -> Any:
+    if _is_link(state_root()):
+        return None
     name = _name(key)
     try:
         with open(f"{state_root()}/cache/{name}", "rb", buffering=0) as file:
@@ -53,11 +56,21 @@ def recall(key: tuple[object, ...]) -> Any:
 
 
 def store(key: tuple[object, ...], value: Any) -> None:
+    if _is_link(state_root()):
+        return
     name, payload = _name(key), marshal.dumps(value)
     with contextlib.suppress(OSError, SbxError):  # without a cache sbx is only slower
         directory = state_directory("cache")
         write_atomically(f"{directory}/{name}", _seal(name, payload) + payload)
         _drop_oldest(directory, sparing=name)
+
+
+@cache
+def _is_link(root: str) -> bool:
+    """Elsewhere, a run might write the entries, and sbx would drop files that are not its own."""
+    if is_link := os.path.islink(f"{root}/cache"):
+        say(f"{root}/cache is a link, so sbx keeps no cache and is slow. Remove it, or set SBX_STATE_DIR")
+    return is_link
 
 
 def _drop_oldest(directory: str, sparing: str) -> None:

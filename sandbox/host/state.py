@@ -65,12 +65,12 @@ def state_directory(*names: str) -> str:
 
 def live_directory() -> str:
     """Where running sandboxes lie. Whatever is found there without a lock is removed."""
-    if os.path.islink(path := state_directory("live")):
+    if os.path.islink(path := f"{state_root()}/live"):
         raise SbxError(
             f"{path} is a link, but running sandboxes must lie in the state directory itself",
             "Remove the link. To use another disk, set SBX_STATE_DIR.",
         )
-    return path
+    return state_directory("live")
 
 
 def workspace_directory(workspace: str, *names: str) -> str:

@@ -11,7 +11,8 @@ from setups import SETUPS
 
 import sandbox
 from sandbox import SbxError, load_policy
-from sandbox.enforce.base import BASE_PYTHON, INSIDE
+from sandbox.enforce.base import BASE_PYTHON, INSIDE, VERSION
+from sandbox.enforce.keeper_code import keeper_code, keeper_program
 from sandbox.run.sandbox import Sandbox
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is Linux's")
@@ -93,7 +94,8 @@ def test_root_under_any_number_cannot_change_the_hosts_kernel(project, number, m
     env = {"SBX_LANDLOCK_ABI": "0"} | (BY_BUBBLEWRAP if mounter == "bubblewrap" else {})
     result = project.sh(f"{script}; chmod 666 /dev/null", env=env)
     if number and mounter == "bubblewrap":  # it then leaves the keeper no way to seal them
-        assert (result.returncode, result.stdout) == (125, "") and "cannot be made read-only" in result.stderr
+        assert (result.returncode, result.stdout) == (125, "") and "--backend landlock" in result.stderr
+        assert ok(project.sh("id -u", env=BY_BUBBLEWRAP, flags=["--backend", "landlock"])) == f"{number}\n"
     else:
         assert result.stdout == f"{number}\n" and "Read-only file system" in result.stderr
 
@@ -136,6 +138,25 @@ subprocess.run([sys.executable, "-c", {command!r}])
 def test_no_signal_from_the_command_disturbs_its_keeper(anywhere):
     result = anywhere.sh("for n in $(seq 64); do kill -$n 1 2>/dev/null; done; echo alive; exit 7")
     assert (result.returncode, result.stdout) == (7, "alive\n")
+
+
+def test_a_keeper_runs_no_bytecode_of_another_version(in_process):
+    *python, start, directory = keeper_program()
+    other = start.replace(str(sys.hexversion >> 16), str((sys.hexversion >> 16) + 1))
+    result = subprocess.run([*python, other, directory], input=keeper_code(), capture_output=True)
+    assert result.returncode == 1 and result.stderr.endswith(b"; reinstall sbx\n")
+
+
+def test_the_keepers_python_is_sbxs_own_version(tmp_path):
+    """As in a venv of copies, where several versions share a directory."""
+    (tmp_path / "python3").symlink_to("/bin/false")
+    (tmp_path / f"python{VERSION}").symlink_to(BASE_PYTHON)
+    code = "import sys; sys._base_executable = sys.argv[1]\n"
+    code += "from sandbox.enforce.base import BASE_PYTHON; print(BASE_PYTHON)"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code, tmp_path / "python3"], text=True)
+        == f"{BASE_PYTHON}\n"
+    )
 
 
 def test_the_system_looks_the_same_whoever_mounts_it(project):

@@ -65,7 +65,6 @@ def test_a_keeper_runs_the_code_that_is_installed_now(project, public_sbx):
     for _ in range(2):
         ok(project.exec("true"))
     newer = keeper.read_text().replace('"exited", reaper.status', '"exited", reaper.status + 7')
-    keeper.unlink()  # as an installer does
     keeper.write_text(newer)
     assert project.exec("true").returncode == 7
 
@@ -103,6 +102,23 @@ def test_damaged_and_swapped_entries(project):
         for entry, content in entries.items():
             entry.write_bytes(damage(list(entries.values()), content))
         assert not can_read(project, "secret.txt")
+
+
+def test_a_link_in_place_of_the_cache_is_not_followed(project):
+    ok(project.exec("true"))
+    (project.state / "cache").rename(project / "out/cache")
+    (project.state / "cache").symlink_to(project / "out/cache")
+    for entry in (project / "out/cache").iterdir():
+        os.utime(entry, (0, 0))  # so that reading it would show
+    with open(project / "out/cache/mine", "wb") as large:
+        large.truncate(70 << 20)
+
+    def entries():
+        return {entry.name: entry.stat().st_atime for entry in (project / "out/cache").iterdir()}
+
+    before, result = entries(), project.exec("echo", "ran")
+    assert (result.returncode, result.stdout) == (0, "ran\n") and result.stderr.count("cache is a link") == 1
+    assert entries() == before
 
 
 def test_warm_exec_imports_neither_click_nor_yaml(project):

@@ -85,6 +85,8 @@ def test_a_link_to_move_the_running_sandboxes_is_refused_and_nothing_there_is_sw
     assert (result.returncode, result.stdout) == (125, "")
     assert f"{live} is a link" in result.stderr and "SBX_STATE_DIR" in result.stderr
     assert (project.root / "disk/photos/a").read_text() == "mine\n"
+    (project.root / "disk").rename(project.root / "unmounted")
+    assert f"{live} is a link" in project.exec("true").stderr
     live.unlink()
     assert ok(project.sh("echo ran")) == "ran\n"
 

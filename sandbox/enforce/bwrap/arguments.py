@@ -19,16 +19,7 @@ Devices = Iterable[tuple[str, str]]  # beyond the basic ones: each on the host, 
 
 
 def isolation() -> list[str]:
-    return _ISOLATION + (_TO_SEAL if is_root() else [])
-
-
-def is_root() -> bool:
-    """In a user namespace, the host's root can have any number."""
-    try:
-        os.close(os.open("/proc", os.O_RDONLY | os.O_NOATIME))  # which only its owner may ask for
-    except OSError:
-        return os.geteuid() == 0
-    return True
+    return _ISOLATION + (_TO_SEAL if os.geteuid() == 0 else [])
 
 
 def own_directories(devices: Devices = (), *, closed: bool = False) -> list[str]:

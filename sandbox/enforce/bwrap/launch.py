@@ -4,7 +4,7 @@ import os
 import stat
 
 from sandbox.enforce.base import Launch, Places
-from sandbox.enforce.bwrap.arguments import for_mounting, is_root, isolation, own_directories, program_inside
+from sandbox.enforce.bwrap.arguments import for_mounting, isolation, own_directories, program_inside
 from sandbox.enforce.bwrap.probe import can_overlay, forget_bwrap, probe_bwrap
 from sandbox.enforce.inside.channel import BASIC_DEVICES, HOST
 from sandbox.enforce.linux import confinement, host_identity, landlock_abi, path_rule_lines, supervision
@@ -42,6 +42,11 @@ def probe(policy: Policy | None) -> Host:
         raise SbxError("bubblewrap (bwrap) is not on PATH", "Install the `bubblewrap` package.")
     abi = landlock_abi(identity := host_identity())
     mounts, overlays, why = probe_bwrap(program, identity)
+    if not mounts and os.geteuid() != 0 and _is_root():  # it would put the mounts beyond the keeper's reach
+        raise SbxError(
+            f"bubblewrap cannot make /proc read-only here for the host's root under uid {os.geteuid()}",
+            "Run sbx as uid 0 or as another user of the host, or use --backend landlock.",
+        )
     host = Host(
         BWRAP,
         program=program,
@@ -82,7 +87,7 @@ def prepare(plan: Plan, places: Places) -> Launch:
         argv = for_mounting(
             plan.host.program, "keeper", _devices(plan), closed=_is_closed_by_mounts(plan.host)
         )
-        own = ("/dev", OWN), places.skeleton, places.directory
+        own = ("/dev", OWN), places.skeleton, places.directory  # the keeper mounts /proc itself
         setup["view"] = list(map(tuple, mounts)), _root_in_memory(plan), *own
     elif len(argv := _arguments(plan, mounts) + program_inside("keeper")[1]) > _MOST_ARGUMENTS:
         raise SbxError(
@@ -182,9 +187,18 @@ def _is_closed_by_mounts(host: Host) -> bool:
     return host.landlock_abi < OLDEST_ABI
 
 
+def _is_root() -> bool:
+    """In a user namespace, the host's root can have any number."""
+    try:
+        os.close(os.open("/proc", os.O_RDONLY | os.O_NOATIME))  # which only its owner may ask for
+    except PermissionError:
+        return os.geteuid() == 0
+    return True
+
+
 def _to_seal(plan: Plan) -> list[str]:
     """The mounts of the sandbox's own that the keeper makes read-only."""
-    owned = [*_SEALED, *(path for _, path in _devices(plan))] if is_root() else []
+    owned = [*_SEALED, *(path for _, path in _devices(plan))] if _is_root() else []
     return owned + (["/dev", OWN] if plan.host.keeper_mounts and _is_closed_by_mounts(plan.host) else [])
 
 
