@@ -15,9 +15,9 @@ def _own_interpreter() -> str:
     """For a venv of copies Python only guesses, and its guess `python3` may be another version."""
     guess = getattr(sys, "_base_executable", sys.executable)
     found, exact = os.path.realpath(guess), f"{os.path.dirname(guess)}/python{VERSION}"
-    return (
-        os.path.realpath(exact) if VERSION not in os.path.basename(found) and os.path.exists(exact) else found
-    )
+    if VERSION in os.path.basename(found) or not os.path.exists(exact):
+        return found
+    return os.path.realpath(exact)
 
 
 BASE_PYTHON = _own_interpreter()

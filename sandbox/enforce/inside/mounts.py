@@ -70,8 +70,8 @@ def enter(
         if layered and writable:
             _writable_overlay(HOST + source, HOST + layers, _open(HOST + target, identity), place)
         elif layered:
-            lower, upper = _open(HOST + source, identity), _open(HOST + skeleton + target)
-            _mount("overlay", place, _READ_ONLY, "lowerdir={}:{},userxattr", upper, lower)
+            tree_layer, skeleton_layer = _open(HOST + source, identity), _open(HOST + skeleton + target)
+            _mount("overlay", place, _READ_ONLY, "lowerdir={}:{},userxattr", skeleton_layer, tree_layer)
         else:
             tree = _ROOT if in_memory and target == "/" else HOST + source
             _bind(tree, place, _NO_SUID_OR_DEVICES | (0 if writable else _READ_ONLY))
